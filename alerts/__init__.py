@@ -1,0 +1,1 @@
+"""Should someone be told, and what? Decisions take plain numbers and `now`."""

@@ -1,0 +1,1 @@
+"""How people and programs reach Coalmine. Thin: no decisions, no SQL."""

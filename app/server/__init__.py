@@ -1,0 +1,1 @@
+"""The HTTP server: ingest, metrics, health and the dashboard on one port."""

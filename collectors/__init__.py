@@ -1,0 +1,1 @@
+"""Where do runs come from? Agents, files, traces and probes."""

@@ -1,0 +1,60 @@
+"""A call to a language model, as plain values. Whoever needs a model is handed a `Complete` function."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+
+@dataclass(frozen=True)
+class ModelRequest:
+    model: str
+    messages: Sequence[Mapping[str, Any]]  # in OpenAI's chat format
+    api_base: str | None = None
+    api_key: str | None = field(default=None, repr=False)
+    tools: Sequence[Mapping[str, Any]] = ()
+    temperature: float | None = 0.0  # like `json_schema` and `top_logprobs`, dropped where the model refuses it
+    json_schema: Mapping[str, Any] | None = None
+    top_logprobs: int | None = None
+    max_tokens: int = 1024
+    timeout: float = 60.0  # a deadline for the whole call, in seconds
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class RequestedCall:
+    id: str
+    name: str
+    arguments: str
+
+
+@dataclass(frozen=True)
+class ModelReply:
+    text: str
+    tool_calls: Sequence[RequestedCall] = ()
+    finish_reason: str | None = None
+    served_model: str | None = None  # None where the route hides it
+    system_fingerprint: str | None = None
+    input_tokens: int | None = None
+    cached_input_tokens: int | None = None
+    output_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    cost_usd: float | None = None
+    latency_ms: float | None = None
+    top_logprobs: Mapping[str, float] | None = None  # of the first token
+
+
+class ModelError(Exception):
+    """A model call failed. The message holds no key."""
+
+    def __init__(
+        self,
+        kind: Literal["timeout", "rate_limit", "unreachable", "refused", "error"],
+        message: str,
+        retry_after: float | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.kind = kind  # "refused": the key, the model's name or the request was not accepted
+        self.retry_after = retry_after
+
+
+Complete = Callable[[ModelRequest], ModelReply]

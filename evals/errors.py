@@ -1,0 +1,9 @@
+"""The two failures that a user is told about in words, without a traceback."""
+
+
+class InputError(ValueError):
+    """A file, setting or argument is wrong. The message names the place and the cause. Exit code 2."""
+
+
+class CannotMeasure(RuntimeError):
+    """Nothing could be measured, for example because the agent was never reached. Exit code 3."""

@@ -1,0 +1,41 @@
+"""One grader's verdict on one run."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+Outcome = Literal["pass", "fail", "ungraded"]
+
+JUDGE = "judge"
+# The judge's verdict on a run that was picked because it looked bad. It enters no rate.
+JUDGE_REVIEW = "judge_review"
+NOT_DETERMINISTIC = frozenset({JUDGE, JUDGE_REVIEW})
+
+
+@dataclass(frozen=True, slots=True)
+class Grade:
+    """A verdict, which unpacks as `score, reason`. An ungraded run has no score."""
+
+    outcome: Outcome
+    score: float | None
+    reason: str = ""
+    version: str = ""  # changes when the grader or its settings do, so that statistics start afresh
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.score, self.reason))
+
+
+def passing(reason: str, version: str = "") -> Grade:
+    return Grade("pass", 1.0, reason, version)
+
+
+def failing(reason: str, version: str = "") -> Grade:
+    return Grade("fail", 0.0, reason, version)
+
+
+def ungraded(reason: str, version: str = "") -> Grade:
+    return Grade("ungraded", None, reason, version)
+
+
+# What a grader returns when the case asks nothing of it. It is never recorded.
+NOTHING_TO_CHECK = ungraded("nothing to check")

@@ -1,0 +1,91 @@
+"""One attempt by an agent, with its grades."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from datetime import datetime
+from typing import Any, Literal
+
+from .grade import NOT_DETERMINISTIC, Grade
+
+Status = Literal["ok", "error", "timeout", "skipped"]
+Source = Literal["canary", "gate", "traffic"]
+Label = Literal["pass", "fail"]
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    """`args` is a string when the agent's text was no JSON object, and None when it was not recorded."""
+
+    name: str
+    args: Mapping[str, Any] | str | None = field(default_factory=dict)
+    result: Any = None
+    error: str | None = None
+    latency_ms: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class AgentRun:
+    """The run record. Whatever is unknown is None, never 0."""
+
+    task_id: str | None = None
+    tool_calls: Sequence[ToolCall] = ()
+    final_answer: str | None = None
+    _: KW_ONLY
+    id: str | None = None
+    agent: str | None = None
+    source: Source | None = None
+    started_at: datetime | None = None
+    input: Any = None  # usually text
+    history: Sequence[str] = ()  # what the user, the system prompt and tools said in earlier turns
+    status: Status = "ok"
+    error: str | None = None
+    latency_ms: float | None = None
+    commit: str | None = None
+    release: str | None = None
+    requested_model: str | None = None
+    served_model: str | None = None
+    system_fingerprint: str | None = None
+    input_tokens: int | None = None  # includes cached ones
+    cached_input_tokens: int | None = None
+    output_tokens: int | None = None  # includes reasoning ones
+    reasoning_tokens: int | None = None
+    cost_usd: float | None = None
+    case_hash: str | None = None
+    round_id: str | None = None
+    trial: int = 0
+    rerun: bool = False
+    segment: str | None = None
+    scores: Mapping[str, float] = field(default_factory=dict)
+    label: Label | None = None
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+    grades: Mapping[str, Grade] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.error and self.status == "ok":
+            object.__setattr__(self, "status", "error")
+
+    @property
+    def score(self) -> float | None:
+        """The mean of the deterministic grades: 0 if the run ended badly, None if nothing graded it."""
+        if self.status != "ok":
+            return None if self.status == "skipped" else 0.0
+        scores = [grade.score for grade in self._deterministic() if grade.score is not None]
+        return sum(scores) / len(scores) if scores else None
+
+    @property
+    def passed(self) -> bool | None:
+        """Whether the run ended well and every deterministic grade passed; None if that cannot be said."""
+        if self.status != "ok":
+            return None if self.status == "skipped" else False
+        outcomes = {grade.outcome for grade in self._deterministic()}
+        if "fail" in outcomes:
+            return False
+        return True if outcomes == {"pass"} else None
+
+    @property
+    def version(self) -> str | None:
+        """The agent's own version, as it is charted and blamed: its commit, its release, or both."""
+        return " ".join(part for part in (self.commit, self.release) if part) or None
+
+    def _deterministic(self) -> list[Grade]:
+        return [grade for name, grade in self.grades.items() if name not in NOT_DETERMINISTIC]
