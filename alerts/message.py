@@ -1,0 +1,25 @@
+"""What a channel is given to send."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from .alert import Alert, Severity
+
+
+@dataclass(frozen=True, kw_only=True)
+class Message:
+    """Plain text. Channels defuse the title and the body, which may quote an agent; only `links` are clickable."""
+
+    key: str  # the incident's id: messages with one key arrive in order, and open and close one ticket
+    severity: Severity
+    state: Literal["firing", "resolved", "once"]  # "once" is never resolved: a report, a change of model
+    title: str
+    body: str = ""
+    links: Mapping[str, str] = field(default_factory=dict)  # label to address, the dashboard's first
+    alerts: tuple[Alert, ...] = ()  # all of the incident's, as they stand now
+
+    @property
+    def agents(self) -> frozenset[str]:
+        """Empty when the message is about the whole installation."""
+        return frozenset(alert.agent for alert in self.alerts if alert.agent)
