@@ -1,0 +1,66 @@
+"""Rates and means with their sample size and 95% interval."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from math import comb, sqrt
+
+Z = 1.959964
+
+
+@dataclass(frozen=True, slots=True)
+class Estimate:
+    """`value` is None with no data, and the interval is None when there is too little to give one."""
+
+    value: float | None
+    low: float | None
+    high: float | None
+    n: int
+
+
+UNKNOWN = Estimate(None, None, None, 0)
+
+
+def rate(hits: float, n: int) -> Estimate:
+    """Wilson's interval, which stays honest at 0% and 100%. For a mean of 0..1 scores it errs on the wide side."""
+    if n <= 0:
+        return UNKNOWN
+    share = min(1.0, max(0.0, hits / n))
+    centre = share + Z**2 / (2 * n)
+    spread = Z * sqrt(share * (1 - share) / n + Z**2 / (4 * n**2))
+    scale = 1 + Z**2 / n
+    return Estimate(
+        share, max(0.0, min(share, (centre - spread) / scale)), min(1.0, max(share, (centre + spread) / scale)), n
+    )
+
+
+def mean(total: float, squares: float, n: int) -> Estimate:
+    """Student's interval, from a sum and a sum of squares."""
+    if n <= 0:
+        return UNKNOWN
+    value = total / n
+    if n == 1:
+        return Estimate(value, None, None, n)
+    spread = student_t(n - 1) * sqrt(max(0.0, squares - total * value) / (n - 1) / n)
+    return Estimate(value, value - spread, value + spread, n)
+
+
+def student_t(degrees: int) -> float:
+    """The two-sided 95% point: exact for few degrees of freedom, then Fisher's series, good to three digits."""
+    if degrees <= 4:
+        return (12.706, 4.303, 3.182, 2.776)[degrees - 1]
+    terms = ((Z**3 + Z) / 4, (5 * Z**5 + 16 * Z**3 + 3 * Z) / 96, (3 * Z**7 + 19 * Z**5 + 17 * Z**3 - 15 * Z) / 384)
+    return Z + sum(term / float(degrees**power) for power, term in enumerate(terms, 1))
+
+
+def pass_all(trials: Iterable[tuple[int, int]], k: int) -> Estimate:
+    """pass^k, the chance that k trials of a case all pass, from each case's (passes, trials). `n` counts cases."""
+    return _over_cases([comb(passes, k) / comb(n, k) for passes, n in trials if n >= k])
+
+
+def pass_any(trials: Iterable[tuple[int, int]], k: int) -> Estimate:
+    """pass@k, the chance that at least one of k trials of a case passes."""
+    return _over_cases([1 - comb(n - passes, k) / comb(n, k) for passes, n in trials if n >= k])
+
+
+def _over_cases(chances: list[float]) -> Estimate:
+    return rate(sum(chances), len(chances))

@@ -1,0 +1,169 @@
+"""The settings of one agent."""
+
+import shlex
+from datetime import timedelta
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, SecretStr, field_validator, model_validator
+
+from .schedule import Schedule
+from .values import (
+    Duration,
+    File,
+    JudgeConfig,
+    Names,
+    Section,
+    Share,
+    Url,
+    When,
+    did_you_mean,
+    parse_duration,
+    parse_share,
+)
+
+KINDS = ("python", "http", "command", "model")
+HIGHER_IS_BETTER = ("pass_rate", "score", "judge", "truth", "path", "answer", "rules", "recall")
+LOWER_IS_BETTER = ("cost", "latency", "timeouts", "errors")
+
+
+def _off(value: Any) -> Any:
+    return {"false": False, "no": False, "off": False}.get(value.lower(), value) if isinstance(value, str) else value
+
+
+class ModelAgentConfig(Section):
+    name: str
+    """A litellm model name."""
+    api_base: Url | None = None
+    """The endpoint, if it is not the provider's own."""
+    api_key: SecretStr | None = None
+    """The key, if it is not in the provider's usual environment variable."""
+    system: str | None = None
+    """The system prompt."""
+    tools: File | None = None
+    """A YAML file of tools and their canned results."""
+    temperature: float | None = Field(None, ge=0)
+    """Left to the provider unless it is set."""
+    max_tokens: int = Field(2048, ge=1)
+    """The most tokens for one reply."""
+
+
+class TrafficConfig(Section):
+    sample: Share = 0.1
+    """The share of production runs that the judge sees."""
+    settle: Duration = timedelta(seconds=60)
+    """How long a trace with no root must be quiet before it becomes a run."""
+    max_calls: int | None = Field(None, ge=0)
+    """The most tool calls that `path` allows a production run."""
+    max_segments: int = Field(20, ge=1, le=200)
+    """Segments beyond this many are counted together."""
+
+
+class RulesConfig(Section):
+    forbid_tools: Names = Field(default_factory=list)
+    """Tools that must never be called."""
+    requires: dict[str, Names] = Field(default_factory=dict)
+    """For a tool, the tools that must come before it."""
+    grounded: Names = Field(default_factory=list)
+    """Arguments, as `tool.argument`, whose value must appear in the user's words or an earlier tool result."""
+    tool_errors: bool = False
+    """Whether a tool call that ended in an error breaks the rules."""
+    schemas: File | None = None
+    """A file of the tools' JSON Schemas, which arguments must then satisfy."""
+
+
+class MinChange(Section):
+    cost: Annotated[float, Field(ge=0), BeforeValidator(parse_share)] = 0.2
+    """Smaller relative rises in cost never page."""
+    latency: Annotated[float, Field(ge=0), BeforeValidator(parse_share)] = 0.5
+    """Smaller relative rises in latency never page."""
+
+
+class AgentConfig(Section):
+    python: str | None = Field(None, pattern=r"^[^:]+:[\w.]+$")
+    """A function to call, as `module:name`."""
+    http: Url | None = Field(None, repr=False)
+    """A URL to POST each case to."""
+    command: list[str] | None = Field(None, min_length=1)
+    """A program to run, with its arguments."""
+    model: ModelAgentConfig | None = None
+    """A model to drive with Coalmine's own tool loop."""
+    headers: dict[str, SecretStr] = Field(default_factory=dict)
+    """Extra headers for an `http` agent."""
+    env: dict[str, SecretStr] = Field(default_factory=dict)
+    """Extra environment variables for a `python` or `command` agent."""
+    golden: str | None = None
+    """The cases: a file, or `module:NAME` for a Python list."""
+    schedule: When = Schedule(timedelta(minutes=15))
+    """A duration or a crontab line: when canaries run, and how traffic is cut into rounds."""
+    trials: int = Field(1, ge=1, le=1000)
+    """Runs of each case in a round."""
+    timeout: Duration = timedelta(seconds=60)
+    """The deadline for one run."""
+    concurrency: int = Field(8, ge=1, le=1000)
+    """Runs at a time, in each process that runs them."""
+    commit: str | None = Field(None, max_length=200)
+    """The commit, for runs that name none. The default is the agent's git checkout."""
+    release: str | None = Field(None, max_length=200)
+    """A version from outside git, for runs that name none."""
+    repository: Url | None = None
+    """The repository's web address, for links that compare two commits."""
+    graders: Names = Field(default_factory=list)
+    """Your own graders, as `module:name`."""
+    repeatable: Names = Field(default_factory=list)
+    """Tools that may be called twice with the same arguments."""
+    rules: RulesConfig | None = None
+    """What every run must keep to, with or without a case."""
+    judge: Annotated[JudgeConfig | Literal[False] | None, BeforeValidator(_off)] = None
+    """Keys of the top-level `judge` to change for this agent, or `false` for no judge."""
+    traffic: TrafficConfig = TrafficConfig()
+    """How production runs are handled."""
+    protect: Names = Field(default_factory=lambda: ["pass_rate", "judge", "cost", "latency", "timeouts", "errors"])
+    """The metrics that are watched for drift. Also `score`, a grader's name and `scores.NAME`."""
+    min_change: MinChange = MinChange()
+    """The smallest relative rises that may page."""
+    floors: dict[str, Share] = Field(default_factory=dict)
+    """The least that a round's mean may be. A limit pages when it is broken two rounds running."""
+    ceilings: dict[str, Annotated[float, Field(ge=0)]] = Field(default_factory=dict)
+    """The most that a round's mean may be: a share for `timeouts` and `errors`, USD for `cost`, a duration for `latency`."""
+    max_run_cost_usd: float | None = Field(None, gt=0)
+    """A run that costs more than this is a runaway."""
+
+    @property
+    def kind(self) -> str | None:
+        """Which of the four kinds this is; None for an agent known only from imports and traffic."""
+        return next((kind for kind in KINDS if getattr(self, kind) is not None), None)
+
+    @field_validator("command", mode="before")
+    @classmethod
+    def _split_command(cls, value: Any) -> Any:
+        return shlex.split(value) if isinstance(value, str) else value
+
+    @field_validator("ceilings", mode="before")
+    @classmethod
+    def _latency_in_milliseconds(cls, limits: Any) -> Any:
+        if not isinstance(limits, dict):
+            return limits
+        return {
+            name: parse_duration(limit).total_seconds() * 1000 if name == "latency" else parse_share(limit)
+            for name, limit in limits.items()
+        }
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        kinds = [kind for kind in KINDS if getattr(self, kind) is not None]
+        if len(kinds) > 1:
+            raise ValueError(f"an agent is of one kind, but this has {' and '.join(kinds)}")
+        return self
+
+    @model_validator(mode="after")
+    def _known_metrics(self) -> Self:
+        higher = [*HIGHER_IS_BETTER, *(grader.rpartition(":")[2] for grader in self.graders)]
+        lower = list(LOWER_IS_BETTER)
+        for key, known in (("protect", higher + lower), ("floors", higher), ("ceilings", lower)):
+            for name in getattr(self, key):
+                if name not in known and not (name.startswith("scores.") and key != "ceilings"):
+                    raise ValueError(f"{key} cannot name {name!r}; {did_you_mean(name, known)}")
+        for name in ("timeouts", "errors"):
+            if self.ceilings.get(name, 0) > 1:
+                raise ValueError(f"ceilings.{name} is a share, such as 0.05 or 5%")
+        return self

@@ -1,0 +1,193 @@
+"""The top level of the config."""
+
+import os
+import re
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, PrivateAttr, SecretStr, TypeAdapter, field_validator, model_validator
+
+from ...evals.errors import InputError
+from .agent import AgentConfig
+from .schedule import Schedule
+from .values import Duration, JudgeConfig, Names, SecretUrl, Section, Url, When, did_you_mean
+
+CHANNEL_KINDS = ("webhook", "alertmanager", "apprise")
+
+
+class ChannelConfig(Section):
+    webhook: SecretUrl | None = None
+    """A URL that takes JSON in Alertmanager's webhook shape."""
+    alertmanager: SecretUrl | None = None
+    """The base URL of an Alertmanager."""
+    apprise: SecretStr | None = None
+    """An Apprise URL: Slack, PagerDuty, e-mail and many more."""
+    name: str = Field("", max_length=200)
+    """What logs and pages call this channel. The default is its kind, numbered from the second on."""
+    severities: list[Literal["page", "notice"]] = Field(default=["page", "notice"])
+    """What this channel is told of."""
+    agents: Names | None = None
+    """The agents that it is told of. The default is all."""
+
+    @property
+    def kind(self) -> str:
+        return next(kind for kind in CHANNEL_KINDS if getattr(self, kind) is not None)
+
+    @property
+    def url(self) -> str:
+        secret: SecretStr = getattr(self, self.kind)
+        return secret.get_secret_value()
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if sum(getattr(self, kind) is not None for kind in CHANNEL_KINDS) != 1:
+            raise ValueError("a channel has exactly one of webhook, alertmanager and apprise")
+        return self
+
+
+class ProbeConfig(Section):
+    model: str
+    """A litellm model name."""
+    api_base: Url | None = None
+    """The endpoint, if it is not the provider's own."""
+    api_key: SecretStr | None = None
+    """The key, if it is not in the provider's usual environment variable."""
+    schedule: When = Schedule(timedelta(hours=1))
+    """How often the endpoint is checked."""
+    agents: Names | None = None
+    """The agents that use this model. The default is all."""
+
+
+class Price(Section):
+    input: float = Field(ge=0)
+    """USD for a million input tokens."""
+    output: float = Field(ge=0)
+    """USD for a million output tokens."""
+    cached_input: float | None = Field(None, ge=0)
+    """USD for a million cached input tokens. The default is the input price."""
+
+
+class RedactConfig(Section):
+    patterns: Names = Field(default_factory=list)
+    """Regular expressions to redact, beside the built-in ones."""
+
+    @field_validator("patterns")
+    @classmethod
+    def _compile(cls, patterns: list[str]) -> list[str]:
+        for pattern in patterns:
+            try:
+                re.compile(pattern)
+            except re.error as error:
+                raise ValueError(f"{pattern!r} is no regular expression: {error}") from None
+        return patterns
+
+
+class ReportConfig(Section):
+    schedule: When
+    """When the weekly report is sent to the channels that take notices, such as `0 9 * * mon`."""
+
+
+def _switch(value: Any) -> Any:
+    if isinstance(value, str | bool):
+        return {} if TypeAdapter(bool).validate_python(value) else False
+    return value
+
+
+class Config(Section):
+    agents: dict[Annotated[str, Field(min_length=1, max_length=200)], AgentConfig] = Field(min_length=1)
+    """The agents, by name."""
+    database: str = Field("sqlite:///coalmine.db", repr=False)
+    """A `sqlite:///` or `postgresql://` URL. `COALMINE_DATABASE_URL` overrides it."""
+    public_url: Url | None = None
+    """Where people reach the dashboard, for links in alerts."""
+    timezone: str = "UTC"
+    """The zone of crontab lines, such as `Europe/Berlin`."""
+    judge: JudgeConfig | None = None
+    """The model that judges runs."""
+    probes: list[ProbeConfig] = Field(default_factory=list)
+    """Endpoints to watch for silent changes."""
+    prices: dict[str, Price] = Field(default_factory=dict)
+    """Prices by model name, in place of litellm's."""
+    daily_budget_usd: float | None = Field(None, ge=0)
+    """The most that canaries, the judge and probes may spend in a UTC day."""
+    redact: Annotated[RedactConfig | Literal[False], BeforeValidator(_switch)] = RedactConfig()
+    """`true`, `false`, or your own patterns beside the built-in ones."""
+    retention: Duration = timedelta(days=90)
+    """How long the contents of runs are kept. Their figures stay."""
+    false_pages_per_year: float = Field(1, gt=0)
+    """For each agent, over all its protected metrics."""
+    notify: list[ChannelConfig] = Field(default_factory=list)
+    """Where alerts go."""
+    remind_every: Duration = timedelta(hours=4)
+    """How often a page that nobody has acknowledged is repeated."""
+    heartbeat_url: SecretUrl | None = None
+    """Called while Coalmine is healthy, for an outside dead-man's switch."""
+    report: ReportConfig | None = None
+    """Sends the weekly report on a schedule."""
+    simulated: bool = False
+    """Makes pages and reports say that their data is simulated."""
+
+    _folder: Path = PrivateAttr(default_factory=Path)
+
+    def model_post_init(self, context: Any) -> None:
+        self._folder = (context or {}).get("folder", Path.cwd())
+
+    @property
+    def folder(self) -> Path:
+        """The config file's folder, which paths and the user's modules are relative to."""
+        return self._folder
+
+    @property
+    def database_url(self) -> str:
+        url = os.environ.get("COALMINE_DATABASE_URL") or self.database
+        if url.startswith("sqlite:///"):
+            return f"sqlite:///{self.folder / url.removeprefix('sqlite:///')}"
+        return url
+
+    def judge_for(self, agent: str) -> JudgeConfig | None:
+        """The top-level judge with the agent's own keys laid over it."""
+        own = self.agents[agent].judge
+        if own is False:
+            return None
+        if own is None or self.judge is None:
+            return own or self.judge
+        return self.judge.model_copy(update={key: getattr(own, key) for key in own.model_fields_set})
+
+    def agent_named(self, name: str | None) -> str:
+        """Check an agent's name. With one agent configured, the name may be left out."""
+        if name is None and len(self.agents) == 1:
+            return next(iter(self.agents))
+        if name is None:
+            raise InputError(f"name the agent, since several are configured: {', '.join(self.agents)}")
+        if name not in self.agents:
+            raise InputError(f"no agent is named {name!r}; {did_you_mean(name, list(self.agents))}")
+        return name
+
+    @field_validator("agents", mode="before")
+    @classmethod
+    def _bare_names(cls, agents: Any) -> Any:
+        return {name: keys or {} for name, keys in agents.items()} if isinstance(agents, dict) else agents
+
+    @field_validator("notify")
+    @classmethod
+    def _name_channels(cls, channels: list[ChannelConfig]) -> list[ChannelConfig]:
+        named: dict[str, ChannelConfig] = {}
+        for place, channel in enumerate(channels):
+            number = 1 + sum(not other.name and other.kind == channel.kind for other in channels[:place])
+            name = channel.name or (channel.kind if number == 1 else f"{channel.kind}-{number}")
+            if name in named:
+                raise ValueError(f"two channels are named {name!r}")
+            named[name] = channel.model_copy(update={"name": name})
+        return list(named.values())
+
+    @model_validator(mode="after")
+    def _references_hold(self) -> Self:
+        for names in [*(channel.agents for channel in self.notify), *(probe.agents for probe in self.probes)]:
+            for name in names or ():
+                self.agent_named(name)
+        for name in self.agents:
+            judge = self.judge_for(name)
+            if judge and not judge.model:
+                raise ValueError(f"the judge of {name!r} has no model; set judge.model")
+        return self

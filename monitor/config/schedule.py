@@ -1,0 +1,64 @@
+"""When something recurs. Times are cut into slots that every process computes alike, whenever it started."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from functools import cached_property, lru_cache
+from itertools import islice, takewhile
+from zoneinfo import ZoneInfo
+
+from cronsim import CronSim, CronSimError
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+CRON_NAMES = {"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@weekly": "0 0 * * 0", "@monthly": "0 0 1 * *"}
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Either `every` so often, or at the times of a `crontab` line in `zone`."""
+
+    every: timedelta | None = None
+    crontab: str = ""
+    zone: str = "UTC"
+
+    @classmethod
+    def from_crontab(cls, line: str, zone: str = "UTC") -> "Schedule":
+        schedule = cls(crontab=CRON_NAMES.get(line.lower(), line), zone=zone)
+        if len(schedule.crontab.split()) != 5:
+            raise ValueError(f"{line!r} is neither a duration such as 15m nor a crontab line of five fields")
+        try:
+            schedule.next_after(EPOCH)
+        except (CronSimError, StopIteration) as error:
+            raise ValueError(f"{line!r} is no valid crontab line: {error or 'it never fires'}") from None
+        return schedule
+
+    def slot_at(self, moment: datetime) -> datetime:
+        """The last scheduled time at or before `moment`."""
+        if self.every:
+            return EPOCH + (moment - EPOCH) // self.every * self.every
+        return _cron_slot(self.crontab, self.zone, moment.astimezone(UTC).replace(second=0, microsecond=0))
+
+    def next_after(self, moment: datetime) -> datetime:
+        if self.every:
+            return self.slot_at(moment) + self.every
+        return next(CronSim(self.crontab, moment.astimezone(ZoneInfo(self.zone)))).astimezone(UTC)
+
+    @cached_property
+    def interval(self) -> timedelta:
+        """The mean time between two slots."""
+        if self.every:
+            return self.every
+        start = datetime(2029, 1, 1, tzinfo=ZoneInfo(self.zone))
+        _, _, day, month, _ = self.crontab.split()
+        span = timedelta(days=7 if day == month == "*" else 1461)
+        times = takewhile(lambda time: time <= start + span, CronSim(self.crontab, start))
+        return span / max(1, sum(1 for _ in islice(times, 100_000)))
+
+    @property
+    def per_day(self) -> float:
+        return timedelta(days=1) / self.interval
+
+
+@lru_cache(maxsize=1024)
+def _cron_slot(crontab: str, zone: str, minute: datetime) -> datetime:
+    just_after = (minute + timedelta(seconds=1)).astimezone(ZoneInfo(zone))
+    return next(CronSim(crontab, just_after, reverse=True)).astimezone(UTC)

@@ -1,0 +1,144 @@
+"""The kinds of value that config sections share."""
+
+import re
+from datetime import timedelta
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    SecretStr,
+    ValidationInfo,
+    WithJsonSchema,
+    model_validator,
+)
+from pydantic_core import PydanticCustomError
+
+from .schedule import Schedule
+
+SECONDS = {
+    unit: seconds
+    for seconds, units in {
+        0.001: "ms",
+        1: "s sec secs second seconds",
+        60: "m min mins minute minutes",
+        3600: "h hr hrs hour hours",
+        86400: "d day days",
+        604800: "w week weeks",
+    }.items()
+    for unit in units.split()
+}
+DURATION_PART = re.compile(r"(\d+(?:\.\d+)?)\s*([a-z]+)\s*")
+LONGEST = timedelta(days=36500)
+
+
+def parse_duration(value: object) -> timedelta:
+    """Read `90s`, `1h30m` or `2 days`. A bare number is seconds."""
+    if isinstance(value, timedelta):
+        return value
+    text = str(value).strip().lower()
+    if re.fullmatch(r"\d+(\.\d+)?", text):
+        text += "s"
+    parts = DURATION_PART.findall(text)
+    if not parts or DURATION_PART.sub("", text) or any(unit not in SECONDS for _, unit in parts):
+        raise ValueError(f"{value!r} is no duration; write it like 500ms, 90s, 15m, 6h or 30d")
+    seconds = sum(float(amount) * SECONDS[unit] for amount, unit in parts)
+    if not 0 < seconds <= LONGEST.total_seconds():
+        raise ValueError(f"{value!r} must be longer than zero and at most 100 years")
+    return timedelta(seconds=seconds)
+
+
+def parse_share(value: Any) -> Any:
+    return float(value[:-1]) / 100 if isinstance(value, str) and value.endswith("%") else value
+
+
+def did_you_mean(word: str, known: list[str]) -> str:
+    nearest = get_close_matches(word.lower(), known, n=1, cutoff=0.5)
+    return f"did you mean {nearest[0]!r}?" if nearest else f"the choices are {', '.join(known)}"
+
+
+def _schedule(value: object, info: ValidationInfo) -> Schedule:
+    if isinstance(value, Schedule):
+        return value
+    text = str(value).strip()
+    if text.startswith("@") or "*" in text or len(text.split()) == 5:
+        return Schedule.from_crontab(text, (info.context or {}).get("timezone", "UTC"))
+    if text.isdigit():
+        raise ValueError(f"{text!r} needs a unit, such as {text}s or {text}m")
+    every = parse_duration(text)
+    if every < timedelta(seconds=1):
+        raise ValueError("the shortest schedule is 1s")
+    return Schedule(every)
+
+
+def _beside_config(path: Path, info: ValidationInfo) -> Path:
+    folder: Path = (info.context or {}).get("folder", Path())
+    return folder / path.expanduser()
+
+
+def _http_url(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise ValueError("must be a URL that starts with http:// or https://")
+    return url
+
+
+def _secret_http_url(url: SecretStr) -> SecretStr:
+    _http_url(url.get_secret_value())
+    return url
+
+
+def _list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+Duration = Annotated[timedelta, PlainValidator(parse_duration), WithJsonSchema({"type": ["string", "number"]})]
+When = Annotated[Schedule, PlainValidator(_schedule), WithJsonSchema({"type": "string"})]
+File = Annotated[Path, AfterValidator(_beside_config)]
+Url = Annotated[str, AfterValidator(_http_url)]
+SecretUrl = Annotated[SecretStr, AfterValidator(_secret_http_url)]
+Share = Annotated[float, Field(ge=0, le=1), BeforeValidator(parse_share)]
+Names = Annotated[list[str], BeforeValidator(_list)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True, use_attribute_docstrings=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        for key in data:
+            if key not in cls.model_fields:
+                hint = did_you_mean(str(key), list(cls.model_fields))
+                raise PydanticCustomError("unknown_key", "unknown key; {hint}", {"key": key, "hint": hint})
+        return {key: value for key, value in data.items() if value is not None}  # an empty key keeps its default
+
+
+class JudgeConfig(Section):
+    model: str = ""
+    """A litellm model name, such as `openai/gpt-4o-mini`."""
+    api_base: Url | None = None
+    """The endpoint, if it is not the provider's own."""
+    api_key: SecretStr | None = None
+    """The key, if it is not in the provider's usual environment variable."""
+    rubric: File | None = None
+    """A text file that replaces the built-in rubric."""
+    anchors: File | None = None
+    """Labelled run records, to calibrate the judge and to watch it for drift."""
+    schedule: When = Schedule(timedelta(hours=6))
+    """How often the anchors are judged again."""
+    timeout: Duration = timedelta(seconds=60)
+    """The deadline for one verdict."""
+    max_tokens: int = Field(2048, ge=1)
+    """The most tokens for one verdict, reasoning included."""
