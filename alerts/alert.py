@@ -2,11 +2,23 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
-AlertSource = Literal["canary", "traffic", "judge", "probe"]
+AlertSource = Literal["canary", "traffic", "judge", "probe", "monitor"]  # "monitor": its budget, channels and files
 Severity = Literal["page", "notice"]
 Cause = Literal["commit", "provider", "judge", "outage", "traffic", "unknown"]
+Rule = Literal["drift", "outage", "floor", "ceiling", "runaway", "improvement", "check"]  # "check": all the others
+
+
+@dataclass(frozen=True)
+class Topic:
+    """What an alert is about. At most one alert fires on a topic at a time."""
+
+    agent: str  # empty for the whole installation
+    source: AlertSource
+    metric: str
+    subject: str = ""  # tells apart two alerts on one metric, such as two channels or two models
+    rule: Rule = "check"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,12 +32,34 @@ class Alert:
     onset_at: datetime
     fired_at: datetime
     summary: str
+    subject: str = ""
+    rule: Rule = "check"
+    details: tuple[str, ...] = ()  # the lines under the summary
+    before: float | None = None  # in the metric's unit: a share, USD a run or milliseconds
+    after: float | None = None
+    n: int | None = None  # the runs behind `after`
+    cases: tuple[str, ...] = ()  # task ids, or segments of traffic, the worst first
+    run_id: str | None = None  # the failure that the details quote
+    cause: Cause = "unknown"
     resolved_at: datetime | None = None
     acknowledged_at: datetime | None = None
     silenced_until: datetime | None = None
-    cases: tuple[str, ...] = ()
-    cause: Cause = "unknown"
+    accepted_at: datetime | None = None
 
     @property
     def state(self) -> Literal["firing", "resolved"]:
         return "firing" if self.resolved_at is None else "resolved"
+
+    @property
+    def topic(self) -> Topic:
+        return Topic(self.agent, self.source, self.metric, self.subject, self.rule)
+
+    def silenced(self, now: datetime) -> bool:
+        return self.silenced_until is not None and now < self.silenced_until
+
+    def to_json(self) -> dict[str, Any]:
+        values = vars(self) | {"state": self.state}
+        return {
+            name: value.isoformat().replace("+00:00", "Z") if isinstance(value, datetime) else value
+            for name, value in values.items()
+        }
