@@ -23,3 +23,11 @@ class Message:
     def agents(self) -> frozenset[str]:
         """Empty when the message is about the whole installation."""
         return frozenset(alert.agent for alert in self.alerts if alert.agent)
+
+    @property
+    def link(self) -> str:
+        return next(iter(self.links.values()), "")
+
+    @property
+    def link_lines(self) -> str:
+        return "\n".join(f"{label}: {address}" for label, address in self.links.items())

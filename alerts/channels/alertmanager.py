@@ -1,0 +1,30 @@
+"""Alerts posted to Alertmanager's API, which then groups, routes and silences them."""
+
+from datetime import datetime, timedelta
+
+from ..message import Message
+from .channel import Channel
+from .labelled import labelled_alerts
+from .request import request
+
+API = "/api/v2/alerts"
+# Alertmanager forgets its alerts when it restarts.
+REFRESH = timedelta(minutes=1)
+# It also resolves an alert that is not posted again in time. Coalmine being down, or run once a day, is no recovery.
+FIRING_LASTS = timedelta(hours=25)
+ONCE_LASTS = timedelta(hours=1)
+
+
+def send(channel: Channel, message: Message, now: datetime) -> None:
+    expiry = now + (ONCE_LASTS if message.state == "once" else FIRING_LASTS)
+    payload = [
+        {
+            "labels": alert.labels,
+            "annotations": alert.annotations,
+            "startsAt": min(alert.starts_at, alert.ends_at or now).isoformat(),
+            "endsAt": (alert.ends_at or expiry).isoformat(),
+            "generatorURL": alert.link,
+        }
+        for alert in labelled_alerts(message, now)
+    ]
+    request("POST", channel.url.rstrip("/").removesuffix(API) + API, now, payload)

@@ -1,0 +1,50 @@
+"""One HTTP request to a secret address."""
+
+import ssl
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+
+import httpx
+
+from .channel import DeliveryError
+from .muted_logs import muted_logs
+
+TIMEOUT = 10.0
+
+
+def request(method: str, url: str, now: datetime, json: object = None) -> None:
+    """Raises `DeliveryError` unless the answer is 2xx. Follows no redirect, and never reads the answer's body."""
+    try:
+        with muted_logs(), httpx.stream(method, url, json=json, timeout=TIMEOUT) as response:
+            status, retry_after = response.status_code, response.headers.get("Retry-After", "")
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        raise DeliveryError(_cause(error)) from None
+    if not httpx.codes.is_success(status):
+        cause = f"the receiver answered {status} {httpx.codes.get_reason_phrase(status)}".strip()
+        raise DeliveryError(cause, _seconds(retry_after, now))
+
+
+def _cause(error: BaseException) -> str:
+    # In our own words: the libraries' may name the host.
+    if isinstance(error, httpx.TimeoutException):
+        return f"no answer within {TIMEOUT:g} s"
+    if isinstance(error, httpx.InvalidURL | httpx.UnsupportedProtocol):
+        return "the address is not an http:// or https:// URL"
+    while earlier := error.__cause__ or error.__context__:
+        if isinstance(earlier, ssl.SSLError):
+            return f"TLS failed ({earlier.reason})"
+        if isinstance(earlier, OSError) and earlier.strerror:
+            return f"could not connect ({earlier.strerror})"
+        error = earlier
+    return "the connection broke"
+
+
+def _seconds(retry_after: str, now: datetime) -> float | None:
+    """The header is a number of seconds or a date."""
+    if retry_after.isdecimal():
+        return float(retry_after)
+    try:
+        date = parsedate_to_datetime(retry_after)
+    except ValueError:
+        return None
+    return (date.replace(tzinfo=date.tzinfo or UTC) - now).total_seconds()
