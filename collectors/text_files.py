@@ -1,0 +1,19 @@
+"""Reads a file that a person wrote."""
+
+from pathlib import Path
+
+from ..evals.errors import InputError
+
+MAX_BYTES = 64 * 2**20
+
+
+def read_text(path: Path) -> str:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path}: larger than {MAX_BYTES // 2**20} MiB")
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(f'{path}:{line}: not UTF-8; save it as UTF-8 (in a spreadsheet, "CSV UTF-8")') from None

@@ -1,0 +1,179 @@
+"""Reads YAML strictly, and remembers where each value stood.
+
+Only what JSON would call a number, true, false or null is one. `no`, `007`, `12:30` and `2026-01-02` stay the text
+that was typed, which is what an agent sends.
+"""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import yaml
+
+from ..evals.errors import InputError
+from .text_files import read_text
+
+MAX_DEPTH = 64
+MAX_ALIASED = 5_000_000  # characters and values that a file's aliases may expand to
+
+Keys = tuple[str | int, ...]
+
+_WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,99}")
+_DECIMAL = re.compile(r"-?((0|[1-9][0-9]*)?\.[0-9]+([eE][-+]?[0-9]+)?|[1-9][eE][-+][0-9]+)")
+_Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+
+
+@dataclass
+class YamlFile:
+    value: Any = None
+    lines: dict[Keys, int] = field(default_factory=dict)
+    spellings: dict[Keys, str] = field(default_factory=dict)  # numbers and booleans as typed: 1.50, not 1.5
+
+    def line(self, *keys: str | int) -> int:
+        """The line of the value at these keys and indexes, or of the nearest one above it that exists."""
+        while keys and keys not in self.lines:
+            keys = keys[:-1]
+        return self.lines.get(keys, 1)
+
+
+class YamlError(InputError):
+    def __init__(self, line: int, cause: str) -> None:
+        super().__init__(cause)
+        self.line = line
+
+
+def read_yaml(path: Path) -> YamlFile:
+    try:
+        return parse_yaml(read_text(path))
+    except YamlError as error:
+        raise InputError(f"{path}:{error.line}: {error}") from None
+
+
+def parse_yaml(text: str) -> YamlFile:
+    try:
+        return _Builder(yaml.parse(text, _Loader)).document()
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        start = f" ({error.context}, from line {error.context_mark.line + 1})" if error.context_mark else ""
+        tab = "; indent with spaces, not tabs" if re.search(r"^ *\t", text, re.MULTILINE) else ""
+        raise YamlError(line, f"not valid YAML: {error.problem}{start}{tab}") from None
+    except yaml.reader.ReaderError as error:
+        line = text.count("\n", 0, max(text.find(chr(error.character)), 0)) + 1
+        raise YamlError(line, f"not valid YAML: it holds the control character {error.character:#04x}") from None
+
+
+class _Anchored(NamedTuple):
+    value: Any
+    size: int
+    height: int
+
+
+class _Builder:
+    """Builds values from the parser's events, so that nesting and aliases are refused before they cost anything."""
+
+    def __init__(self, events: Iterator[Any]) -> None:
+        self.events = events
+        self.file = YamlFile()
+        self.anchors: dict[str, _Anchored] = {}
+        self.size = self.aliased = self.deepest = 0
+
+    def document(self) -> YamlFile:
+        for event in self.events:
+            if isinstance(event, yaml.DocumentStartEvent):
+                first = next(self.events)
+                if self.file.value is None:
+                    self.file.value = self._value(first, ())
+                elif self._value(first, ()) is not None:
+                    raise YamlError(_line(event), "a second YAML document starts here; remove the ---")
+        return self.file
+
+    def _value(self, event: Any, keys: Keys) -> Any:
+        self.file.lines.setdefault(keys, _line(event))
+        if isinstance(event, yaml.AliasEvent):
+            return self._alias(event, keys)
+        if event.tag not in (None, "!", "tag:yaml.org,2002:str"):
+            raise YamlError(
+                _line(event), f"the tag {event.tag} is not supported; put text that starts with ! in quotes"
+            )
+        size_before, deepest_before = self.size, self.deepest
+        self.deepest = 0
+        self._grow(event, 1, len(keys))
+        if isinstance(event, yaml.ScalarEvent):
+            value = self._scalar(event, keys)
+        elif isinstance(event, yaml.SequenceStartEvent):
+            value = [self._value(item, (*keys, index)) for index, item in enumerate(self._children())]
+        else:
+            value = self._mapping(keys)
+        if event.anchor:
+            self.anchors[event.anchor] = _Anchored(value, self.size - size_before, self.deepest - len(keys))
+        self.deepest = max(self.deepest, deepest_before)
+        return value
+
+    def _children(self) -> Iterator[Any]:
+        while not isinstance(event := next(self.events), yaml.CollectionEndEvent):
+            yield event
+
+    def _scalar(self, event: Any, keys: Keys) -> Any:
+        text: str = event.value
+        self.size += len(text)
+        if event.style or event.tag:
+            return text
+        value: Any
+        if text.lower() in _WORDS:
+            value = _WORDS[text.lower()]
+        elif _INTEGER.fullmatch(text):
+            value = int(text)
+        elif _DECIMAL.fullmatch(text) and math.isfinite(float(text)):
+            value = float(text)
+        else:
+            return text
+        if value is not None:
+            self.file.spellings[keys] = text
+        return value
+
+    def _mapping(self, keys: Keys) -> dict[str, Any]:
+        own: dict[str, Any] = {}
+        merged: dict[str, Any] = {}
+        for event in self._children():
+            if not isinstance(event, yaml.ScalarEvent):
+                raise YamlError(_line(event), "a key must be text; put a value that starts with { or [ in quotes")
+            key = event.value
+            if key in own:
+                raise YamlError(_line(event), f"the key {key!r} is already on line {self.file.line(*keys, key)}")
+            self.size += len(key)
+            self.file.lines[(*keys, key)] = _line(event)
+            value = self._value(next(self.events), (*keys, key))
+            if key != "<<" or event.style:
+                own[key] = value
+                continue
+            for source in value if isinstance(value, list) else [value]:
+                if not isinstance(source, dict):
+                    raise YamlError(_line(event), "<< merges only objects of keys and values")
+                merged = source | merged
+        return merged | own
+
+    def _alias(self, event: Any, keys: Keys) -> Any:
+        anchored = self.anchors.get(event.anchor)
+        if anchored is None:
+            raise YamlError(
+                _line(event), f"*{event.anchor} names no earlier anchor; put text that starts with * in quotes"
+            )
+        self.aliased += anchored.size
+        if self.aliased > MAX_ALIASED:
+            raise YamlError(_line(event), f"aliases expand to over {MAX_ALIASED:,} characters and values")
+        self._grow(event, anchored.size, len(keys) + anchored.height)
+        return anchored.value
+
+    def _grow(self, event: Any, size: int, depth: int) -> None:
+        if depth > MAX_DEPTH:
+            raise YamlError(_line(event), f"nested more than {MAX_DEPTH} levels deep")
+        self.size += size
+        self.deepest = max(self.deepest, depth)
+
+
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1

@@ -1,0 +1,26 @@
+"""The `answer` grader: does the final answer say what it must?"""
+
+import unicodedata
+
+from .case import CaseLike, as_case
+from .grade import NOTHING_TO_CHECK, Grade, failing, passing
+from .matching import show
+from .run import AgentRun
+
+VERSION = "1"  # raised whenever a run could get another verdict
+
+
+def grade_answer(run: AgentRun, case: CaseLike) -> Grade:
+    wanted = as_case(case).success_contains
+    if wanted is None:
+        return NOTHING_TO_CHECK
+    if not run.final_answer:
+        return failing(f"expected an answer containing {show(wanted)}, got none", VERSION)
+    if fold(wanted) in fold(run.final_answer):
+        return passing(f"the answer contains {show(wanted)}", VERSION)
+    return failing(f"expected an answer containing {show(wanted)}, got {show(run.final_answer)}", VERSION)
+
+
+def fold(text: str) -> str:
+    """Text as a reader compares it: letter case, and how an accent is encoded, do not count."""
+    return unicodedata.normalize("NFC", text.casefold())

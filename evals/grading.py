@@ -1,0 +1,81 @@
+"""Gives a run its deterministic grades."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from numbers import Real
+from typing import Any, get_args
+
+from .answer import grade_answer
+from .case import Case, CaseLike, as_case
+from .grade import NOTHING_TO_CHECK, Grade, Outcome, ungraded
+from .matching import show
+from .path import grade_path
+from .recall import grade_recall
+from .run import AgentRun
+from .truth import grade_truth
+
+Grader = Callable[[AgentRun, Case], Grade]
+Graders = Mapping[str, Grader]
+BUILT_IN = ("truth", "path", "answer", "recall", "rules")
+
+
+def built_in_graders(repeatable: Collection[str] = (), max_calls: int | None = None) -> dict[str, Grader]:
+    """The graders that every agent has."""
+    return {
+        "truth": grade_truth,
+        "path": partial(grade_path, repeatable=repeatable, max_calls=max_calls),
+        "answer": grade_answer,
+        "recall": grade_recall,
+    }
+
+
+def grade_run(run: AgentRun, case: CaseLike, graders: Graders) -> AgentRun:
+    """The run with a grade from each grader that has something to check, and with its case's hash.
+
+    Grades that it came with are kept. A skipped run, and one made for another version of the case, get no new ones.
+    """
+    case = None if case is None else as_case(case)
+    if run.case_hash and (case is None or run.case_hash != case.hash):
+        return run
+    grades = dict(run.grades)
+    if run.status != "skipped":
+        subject = case or Case(run.task_id or "", run.input)
+        for name, grader in graders.items():
+            if name not in grades and (grade := _try(grader, run, subject)) != NOTHING_TO_CHECK:
+                grades[name] = grade
+    return replace(run, grades=grades, case_hash=case.hash if case else None)
+
+
+@dataclass(frozen=True)
+class OwnGrader:
+    """A user's function, which returns a Grade, `(score, reason)`, or None when it has nothing to check."""
+
+    function: Callable[[AgentRun, Case], Any]
+    version: str
+
+    def __call__(self, run: AgentRun, case: Case) -> Grade:
+        grade = _try(lambda run, case: _as_grade(self.function(run, case)), run, case)
+        return grade if grade == NOTHING_TO_CHECK else replace(grade, version=self.version + grade.version)
+
+
+def _try(grader: Grader, run: AgentRun, case: Case) -> Grade:
+    try:
+        return grader(run, case)
+    except (Exception, SystemExit) as error:  # the grader's fault is not the agent's
+        return ungraded(f"the grader crashed: {type(error).__name__}: {error}")
+
+
+def _as_grade(result: Any) -> Grade:
+    match result:
+        case None:
+            return NOTHING_TO_CHECK
+        case Grade(outcome="ungraded"):
+            return replace(result, score=None, reason=str(result.reason))
+        case Grade(outcome, Real() as score, reason) if outcome in get_args(Outcome) and 0 <= float(score) <= 1:
+            return replace(result, score=float(score), reason=str(reason))
+        case (None, reason):
+            return ungraded(str(reason))
+        case (Real() as score, reason) if 0 <= float(score) <= 1:
+            return Grade("pass" if score == 1 else "fail", float(score), str(reason))
+    return ungraded(f"the grader must return a Grade or (score, reason), with a score from 0 to 1; got {show(result)}")

@@ -1,0 +1,105 @@
+"""Whether an actual value is what a case expects, and if not, where it differs."""
+
+import json
+from collections.abc import Mapping
+from difflib import get_close_matches
+from typing import Any
+
+import regex
+
+from .errors import InputError
+
+MATCHERS = ("$regex", "$one_of", "$any")
+REGEX_SECONDS = 1.0
+_SHOWN_CHARACTERS = 120
+_ABSENT: Any = object()
+
+
+def matches(expected: Any, actual: Any) -> bool:
+    """Objects match as subsets and lists item by item. Raises TimeoutError when a `$regex` runs away."""
+    if isinstance(expected, str):
+        return isinstance(actual, str) and expected == actual
+    if isinstance(expected, dict):
+        if _is_matcher(expected):
+            return _satisfies(expected, actual)
+        if not isinstance(actual, (dict, Mapping)):  # dict first: the abstract check is slow
+            return False
+        for key, value in expected.items():  # noqa: SIM110 - the hottest loop in grading, and `all` is slower
+            if key not in actual or not matches(value, actual[key]):
+                return False
+        return True
+    if isinstance(expected, (list, tuple)):
+        return (
+            isinstance(actual, (list, tuple)) and len(expected) == len(actual) and all(map(matches, expected, actual))
+        )
+    return bool(expected == actual) and isinstance(expected, bool) == isinstance(actual, bool)
+
+
+def differences(expected: Any, actual: Any, path: str = "") -> list[str]:
+    """One phrase for each place where `actual` does not match."""
+    if actual is _ABSENT:
+        return [f"{path}: expected {show(expected)}, but it is missing"]
+    if isinstance(expected, dict) and not _is_matcher(expected) and isinstance(actual, Mapping):
+        parts = [(want, actual.get(key, _ABSENT), f"{path}.{key}" if path else key) for key, want in expected.items()]
+    elif isinstance(expected, (list, tuple)) and isinstance(actual, (list, tuple)) and len(expected) == len(actual):
+        parts = [(want, actual[index], f"{path}[{index}]") for index, want in enumerate(expected)]
+    elif matches(expected, actual):
+        return []
+    else:
+        # 7 and "7" are easy to misread as equal.
+        hint = " (only one of them is text)" if show(expected).strip('"') == show(actual).strip('"') else ""
+        hint = hint if isinstance(expected, str) != isinstance(actual, str) else ""
+        return [f"{path or 'arguments'}: expected {show(expected)}, got {show(actual)}{hint}"]
+    return [phrase for part in parts for phrase in differences(*part)]
+
+
+def check_matchers(expected: Any) -> None:
+    """Refuse a matcher that is misspelt or malformed, since it would fail every run."""
+    if isinstance(expected, dict):
+        for key, value in expected.items():
+            if isinstance(key, str) and key[:1] == "$":
+                _check_matcher(key, value, alone=len(expected) == 1)
+            if not isinstance(value, str):
+                check_matchers(value)
+    elif isinstance(expected, (list, tuple)):
+        for value in expected:
+            check_matchers(value)
+
+
+def show(value: Any) -> str:
+    """A value as one short line of JSON, for a reason."""
+    text = json.dumps(value, ensure_ascii=False, default=str, skipkeys=True)
+    return text if len(text) <= _SHOWN_CHARACTERS else text[:_SHOWN_CHARACTERS] + "…"
+
+
+def _is_matcher(expected: dict[str, Any]) -> bool:
+    return len(expected) == 1 and next(iter(expected)) in MATCHERS
+
+
+def _satisfies(matcher: dict[str, Any], actual: Any) -> bool:
+    if "$regex" in matcher:
+        try:
+            return isinstance(actual, str) and bool(regex.search(matcher["$regex"], actual, timeout=REGEX_SECONDS))
+        except TimeoutError:
+            raise TimeoutError(f"$regex {show(matcher['$regex'])} took over {REGEX_SECONDS:g} s; simplify it") from None
+    return "$any" in matcher or any(matches(option, actual) for option in matcher["$one_of"])
+
+
+def _check_matcher(key: str, value: Any, alone: bool) -> None:
+    if key not in MATCHERS:
+        # Other keys with a dollar, such as a query's `$gt`, are plain arguments.
+        if near := get_close_matches(key.lower(), MATCHERS, 1, 0.8):
+            raise InputError(f"unknown matcher {show(key)}; did you mean {near[0]}?")
+    elif not alone:
+        raise InputError(f"{key} must be the only key of its object")
+    elif key == "$any" and value is not True:
+        raise InputError(f"$any takes true, not {show(value)}")
+    elif key == "$one_of" and not (isinstance(value, (list, tuple)) and value):
+        raise InputError(f"$one_of takes a list of values, not {show(value)}")
+    elif key == "$regex":
+        if not isinstance(value, str):
+            raise InputError(f"$regex takes text, not {show(value)}; put it in quotes")
+        try:
+            regex.compile(value)
+        except regex.error as error:
+            raise InputError(f"$regex {show(value)} is no regular expression: {error}") from None
