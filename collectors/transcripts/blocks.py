@@ -1,0 +1,54 @@
+"""A message's content: text, or typed blocks (Anthropic, Responses, LangChain, OpenTelemetry's GenAI parts)."""
+
+from typing import Any
+
+from ..json_values import as_dict, as_str, first
+from .events import Event, Result, Role, Said, call, result
+
+_TEXTS = {"text", "input_text", "output_text", "refusal", None}
+_CALLS = {"tool_use", "server_tool_use", "mcp_tool_use", "tool_call", "server_tool_call", "function_call", "tool-call"}
+_RESULTS = ("tool_result", "tool_call_response", "tool-result")  # endings: Anthropic has web_search_tool_result
+
+
+def read_content(role: Role, content: Any) -> list[Event]:
+    if isinstance(content, str):
+        return [Said(role, content)]
+    events: list[Event] = []
+    texts: list[str] = []
+    for block in content if isinstance(content, list) else [content]:
+        event = _read_block(block)
+        if isinstance(event, str):
+            texts.append(event)
+        elif event is not None:
+            if texts:
+                events.append(Said(role, "\n".join(texts)))
+                texts = []
+            events.append(event)
+    if texts or not events:
+        events.append(Said(role, "\n".join(texts)))
+    if role == "user" and any(isinstance(event, Result) for event in events):
+        # Words sent along with tool results do not begin a new turn.
+        return [Said("system", event.text) if isinstance(event, Said) else event for event in events]
+    return events
+
+
+def _read_block(block: Any) -> Event | str | None:
+    if not isinstance(block, dict):
+        return as_str(block)
+    kind = as_str(block.get("type"))
+    if kind in _CALLS:
+        inner = as_dict(block.get("server_tool_call")) or block
+        args = first(inner, "arguments", "input", "args")
+        return call(first(block, "call_id", "toolCallId", "id"), first(block, "name", "toolName"), args)
+    if kind and kind.endswith(_RESULTS):
+        content = first(block, "content", "response", "result", "output", "server_tool_call_response")
+        call_id = first(block, "tool_use_id", "tool_call_id", "toolCallId", "id")
+        return result(call_id, block.get("name"), content, failed=block.get("is_error"))
+    if used := as_dict(first(block, "toolUse", "functionCall", "function_call")):  # Bedrock and Gemini
+        return call(first(used, "toolUseId", "id"), used.get("name"), first(used, "input", "args") or {})
+    if got := as_dict(first(block, "toolResult", "functionResponse", "function_response")):
+        content = first(got, "content", "response")
+        return result(first(got, "toolUseId", "id"), got.get("name"), content, failed=got.get("status") == "error")
+    if kind in _TEXTS and not block.get("thought"):
+        return as_str(first(block, "text", "content", "refusal"))
+    return None

@@ -1,0 +1,42 @@
+"""Messages with a role: OpenAI's chat format, and with typed blocks Anthropic's and OpenTelemetry's."""
+
+from typing import Any
+
+from ..json_values import as_dict, as_list, decoded, first
+from .blocks import read_content
+from .events import Call, Event, Result, Role, Said, call, result
+
+ROLES: dict[str, Role] = {
+    "system": "system",
+    "developer": "system",
+    "user": "user",
+    "human": "user",
+    "assistant": "assistant",
+    "ai": "assistant",
+    "model": "assistant",
+}
+
+
+def read_message(message: dict[str, Any], role: str) -> list[Event]:
+    content = first(message, "content", "parts", "refusal")
+    if role in ("tool", "function"):
+        if isinstance(content, list):
+            results: list[Event] = [event for event in read_content("user", content) if isinstance(event, Result)]
+            if results:
+                return results
+        failed = message.get("status") == "error" or message.get("is_error")
+        return [result(message.get("tool_call_id"), first(message, "name", "tool_name"), content, failed=failed)]
+    events = read_content(ROLES.get(role, "system"), content)
+    calls = [read_call(each) for each in as_list(decoded(message.get("tool_calls")))]
+    if not calls and isinstance(message.get("function_call"), dict):
+        calls = [read_call(message["function_call"])]
+    if calls:
+        # LangChain lists a call both among the blocks and beside them.
+        return [*(event for event in events if isinstance(event, Said)), *calls]
+    return events
+
+
+def read_call(value: Any) -> Call:
+    value = as_dict(value)
+    function = as_dict(first(value, "function", "custom")) or value
+    return call(value.get("id"), function.get("name"), first(function, "arguments", "args", "input"))

@@ -1,0 +1,59 @@
+"""What happens in a conversation, whatever format recorded it."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from ..json_values import as_str, as_text
+from .usage import Usage
+
+Role = Literal["system", "user", "assistant"]
+
+
+@dataclass(slots=True)
+class Said:
+    role: Role
+    text: str  # empty if it held no text, or the text was not captured
+
+
+@dataclass(slots=True)
+class Call:
+    id: str | None
+    name: str
+    args: Any  # None if they were not captured
+
+
+@dataclass(slots=True)
+class Result:
+    id: str | None
+    name: str | None
+    value: Any
+    error: str | None = None
+
+
+Event = Said | Call | Result | Usage
+
+
+def call(call_id: Any, name: Any, args: Any) -> Call:
+    return Call(_id(call_id), as_str(name) or "unknown", args)
+
+
+def result(call_id: Any, name: Any, content: Any, *, failed: Any = False) -> Result:
+    value = _flattened(content)
+    error = (as_text(value) if value else "the tool failed") if failed else None
+    return Result(_id(call_id), as_str(name), value, error)
+
+
+def _id(value: Any) -> str | None:
+    return str(value) if isinstance(value, int) else as_str(value)
+
+
+def _flattened(content: Any) -> Any:
+    """A list of text blocks as one text. Other results stay as they are."""
+    if not isinstance(content, list) or not content:
+        return content
+    for block in content:
+        if not isinstance(block, dict) or not isinstance(block.get("text"), str):
+            return content
+        if len(block) > 1 and block.get("type") not in ("text", "input_text", "output_text"):
+            return content
+    return "\n".join(block["text"] for block in content)

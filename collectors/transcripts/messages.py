@@ -1,0 +1,48 @@
+"""Tells the message formats apart. One transcript may mix them."""
+
+from typing import Any
+
+from ..json_values import as_list, as_str
+from . import chat, langchain, pydantic_ai, responses
+from .events import Event
+
+_BODIES = frozenset({"content", "parts", "tool_calls", "function_call", "refusal"})
+
+
+def is_message(value: Any) -> bool:
+    if not isinstance(value, dict) or "task_id" in value or "final_answer" in value or "messages" in value:
+        return False
+    if "role" in value:
+        return isinstance(value["role"], str) and "input" not in value and not _BODIES.isdisjoint(value)
+    if "type" in value:
+        return bool(langchain.role_of(value)) or ("tool_calls" not in value and _is_item(value))
+    return pydantic_ai.is_message(value)
+
+
+def _is_item(value: dict[str, Any]) -> bool:
+    # A record's own "type" may end in _call too.
+    kind = as_str(value["type"]) or ""
+    return responses.is_item(kind) and ("call_id" in value or "input" not in value)
+
+
+def read_messages(messages: Any) -> list[Event]:
+    """The events of a list of messages. Whatever is no message is passed over."""
+    events: list[Event] = []
+    for message in as_list(messages):
+        events += read_message(message)
+    return events
+
+
+def read_message(message: Any) -> list[Event]:
+    if isinstance(message, list) and len(message) == 2 and isinstance(message[0], str):
+        message = {"role": message[0], "content": message[1]}  # LangChain's ("user", "Hello")
+    if not isinstance(message, dict):
+        return []
+    kind = as_str(message.get("type"))
+    if kind and (role := langchain.role_of(message)):
+        return langchain.read_message(message, role)
+    if role := as_str(message.get("role")):
+        return chat.read_message(message, role.strip().lower())
+    if kind and responses.is_item(kind):
+        return responses.read_item(message, kind)
+    return pydantic_ai.read_message(message) if pydantic_ai.is_message(message) else []

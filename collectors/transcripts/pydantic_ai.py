@@ -1,0 +1,53 @@
+"""pydantic-ai's own messages, from `result.all_messages()`."""
+
+from typing import Any
+
+from ..json_values import as_dict, as_list, as_text
+from .blocks import read_content
+from .events import Call, Event, Said, call, result
+from .usage import read_usage
+
+_OUTPUT_TOOL = "final_result"
+
+
+def is_message(message: dict[str, Any]) -> bool:
+    return message.get("kind") in ("request", "response") and "parts" in message
+
+
+def read_message(message: dict[str, Any]) -> list[Event]:
+    events: list[Event] = []
+    if isinstance(message.get("instructions"), str):
+        events.append(Said("system", message["instructions"]))
+    for part in map(as_dict, as_list(message["parts"])):
+        events += _read_part(part)
+    if message["kind"] == "response":
+        events.append(read_usage(message.get("usage"), message.get("model_name")))
+    return with_output_as_answer(events)
+
+
+def with_output_as_answer(events: list[Event]) -> list[Event]:
+    """pydantic-ai has the model give a structured answer by calling a tool that is not one of the agent's."""
+    return [
+        Said("assistant", as_text(event.args))
+        if isinstance(event, Call) and event.name.startswith(_OUTPUT_TOOL) and event.args is not None
+        else event
+        for event in events
+    ]
+
+
+def _read_part(part: dict[str, Any]) -> list[Event]:
+    content, call_id, tool = part.get("content"), part.get("tool_call_id"), part.get("tool_name")
+    match part.get("part_kind"):
+        case "system-prompt":
+            return read_content("system", content)
+        case "user-prompt":
+            return read_content("user", content)
+        case "text":
+            return read_content("assistant", content)
+        case "tool-call" | "builtin-tool-call":
+            return [call(call_id, tool, part.get("args") or {})]
+        case "tool-return" | "builtin-tool-return":
+            return [result(call_id, tool, content, failed=part.get("outcome") == "failed")]
+        case "retry-prompt" if tool:
+            return [result(call_id, tool, content, failed=True)]
+    return []
