@@ -97,7 +97,7 @@ def _listed(models: tuple[str | None, ...], input_tokens: int) -> Price | None:
 @cache
 def _price_list() -> dict[str, list[tuple[int, Price]]]:
     """Read as a file: importing litellm takes seconds."""
-    entries = orjson.loads(distribution("litellm").locate_file(_LIST).read_text(encoding="utf-8"))
+    entries = orjson.loads(distribution("litellm").locate_file(_LIST).read_bytes())
     return {name: tiers for name, entry in entries.items() if (tiers := _tiers(entry))}
 
 

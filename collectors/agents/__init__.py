@@ -1,0 +1,1 @@
+"""The four kinds of agent that canaries are sent to."""

@@ -1,0 +1,30 @@
+"""How a canary is marked, so that an agent can sandbox it and its traces are not taken for traffic."""
+
+import secrets
+from collections.abc import Mapping
+from typing import Any
+
+HEADER = "X-Coalmine-Source"
+VARIABLE = "COALMINE_SOURCE"
+ATTRIBUTE = "coalmine.source"
+# A server's resource attributes are not ours to set, but it continues the trace that a request names.
+TRACE_PREFIX = "c0a1c0a1c0a1"
+
+
+def is_ours(trace_id: str, attributes: Mapping[str, Any]) -> bool:
+    """Whether a trace, given by its id in hex and its resource's or a span's attributes, is of one of our own runs."""
+    return trace_id.lower().startswith(TRACE_PREFIX) or attributes.get(ATTRIBUTE) in ("canary", "gate")
+
+
+def marked_headers(source: str) -> dict[str, str]:
+    """The headers for one run: each starts a trace of its own."""
+    return {
+        HEADER: source,
+        "traceparent": f"00-{TRACE_PREFIX}{secrets.token_hex(10)}-{secrets.token_hex(8)}-01",
+        "baggage": f"{ATTRIBUTE}={source}",
+    }
+
+
+def marked_environment(environment: Mapping[str, str], source: str) -> dict[str, str]:
+    attributes = filter(None, [environment.get("OTEL_RESOURCE_ATTRIBUTES"), f"{ATTRIBUTE}={source}"])
+    return {**environment, VARIABLE: source, "OTEL_RESOURCE_ATTRIBUTES": ",".join(attributes)}
