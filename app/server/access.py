@@ -1,0 +1,160 @@
+"""Who may read and who may write. It stands in front of every route, the dashboard's included."""
+
+import hmac
+import os
+import time
+from base64 import b64decode
+from contextlib import suppress
+from dataclasses import dataclass
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+
+from starlette.datastructures import MutableHeaders
+from starlette.requests import HTTPConnection, Request
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.websockets import WebSocketClose
+
+from ...evals.errors import InputError
+from .login import LOGIN_PATH, is_logged_in, log_in, login_page
+
+INGEST_PATHS = frozenset({"/api/v1/runs", "/v1/traces", "/v1/logs", "/api/v1/litellm"})
+HEADERS = {
+    # Were an agent's words ever rendered, they could fetch nothing from elsewhere. Streamlit needs the rest.
+    "Content-Security-Policy": "default-src 'self' data: blob: 'unsafe-inline' 'unsafe-eval'; "
+    "object-src 'none'; base-uri 'self'; form-action 'self'; frame-ancestors 'self'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+def check_listen(host: str) -> None:
+    """Raises `InputError` if listening on `host` would open Coalmine to the network without a token."""
+    token, _ = _tokens()
+    if not token and not _is_loopback(host):
+        raise InputError(
+            f"listening on {host!r} lets other machines in, so it needs a token: "
+            "set COALMINE_TOKEN, for example to the output of `openssl rand -hex 32`"
+        )
+
+
+def guard(app: ASGIApp, public_url: str | None = None) -> ASGIApp:
+    return Guard(app, *_tokens(), public_host=_host_of(public_url or ""))
+
+
+@dataclass(frozen=True)
+class Refusal:
+    status: int
+    cause: str
+
+
+@dataclass(frozen=True, repr=False)
+class Guard:
+    app: ASGIApp
+    token: str
+    ingest_token: str
+    public_host: str
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message.setdefault("headers", [])
+                MutableHeaders(scope=message).update(HEADERS)
+            await send(message)
+
+        if scope["type"] == "lifespan":
+            await self.app(scope, receive, send)
+        elif scope["type"] == "websocket":
+            await self._websocket(scope, receive, send)
+        else:
+            answer = await self._answer(Request(scope, receive))
+            await answer(scope, receive, send_with_headers)
+
+    async def _websocket(self, scope: Scope, receive: Receive, send: Send) -> None:
+        connection = HTTPConnection(scope)
+        if self._other_site(connection) or self._lacks_token(connection):
+            await WebSocketClose(code=1008)(scope, receive, send)
+            return
+        # Behind a proxy, Streamlit would check the origin again, and ask an outside service for our address.
+        headers = [(name, value) for name, value in scope["headers"] if name != b"origin"]
+        await self.app({**scope, "headers": headers}, receive, send)
+
+    async def _answer(self, request: Request) -> ASGIApp:
+        refusal = self._other_site(request)
+        if not refusal and self.token and (request.method, request.scope["path"]) == ("POST", LOGIN_PATH):
+            return await log_in(request, self.token, time.time())
+        refusal = refusal or self._lacks_token(request)
+        if not refusal:
+            return self.app
+        if refusal.status == 401 and request.method == "GET" and "text/html" in request.headers.get("accept", ""):
+            return login_page(request)
+        challenge = {"WWW-Authenticate": "Bearer"} if refusal.status == 401 else None
+        return JSONResponse({"error": refusal.cause}, refusal.status, challenge)
+
+    def _other_site(self, request: HTTPConnection) -> Refusal | None:
+        """A browser lends its cookie, and its place on this machine, to any page that it has open."""
+        headers = request.headers
+        host = _host_of("//" + headers.get("host", ""))
+        name, ours = _name_in(host), {host, self.public_host} - {""}
+        # Any site can point its own name at 127.0.0.1.
+        if not (self.token or _is_loopback(name) or (name and name == _name_in(self.public_host))):
+            return Refusal(403, "without COALMINE_TOKEN, Coalmine answers only as localhost or as its public_url")
+        if "origin" in headers and _host_of(headers["origin"]) not in ours:
+            return Refusal(403, "the request comes from a page of another site; behind a proxy, set public_url")
+        follows_link = request.scope.get("method") == "GET" and headers.get("sec-fetch-dest") == "document"
+        if headers.get("sec-fetch-site") in ("cross-site", "same-site") and not follows_link:
+            return Refusal(403, "the request comes from a page of another site")
+        return None
+
+    def _lacks_token(self, request: HTTPConnection) -> Refusal | None:
+        path, shown = request.scope["path"], _shown_token(request.headers.get("authorization", ""))
+        writes_runs = request.scope.get("method") == "POST" and path in INGEST_PATHS
+        if path == "/healthz" or _matches(shown, self.token):
+            return None
+        if _matches(shown, self.ingest_token):
+            return None if writes_runs else Refusal(403, "the ingest token can only write runs")
+        if self.token:
+            admitted = is_logged_in(request, self.token, time.time())
+        else:
+            admitted = not (writes_runs and self.ingest_token)
+        cause = "the token is wrong" if shown else "send the token in the header `Authorization: Bearer TOKEN`"
+        return None if admitted else Refusal(401, cause)
+
+
+def _tokens() -> tuple[str, str]:
+    token, ingest_token = (os.environ.get(name, "").strip() for name in ("COALMINE_TOKEN", "COALMINE_INGEST_TOKEN"))
+    if token and token == ingest_token:
+        raise InputError("COALMINE_INGEST_TOKEN must differ from COALMINE_TOKEN, which can also read")
+    return token, ingest_token
+
+
+def _shown_token(authorization: str) -> bytes:
+    scheme, _, value = authorization.partition(" ")
+    if scheme.lower() == "basic":  # all that some exporters can send; the token is the password
+        with suppress(ValueError):
+            return b64decode(value).partition(b":")[2]
+    return value.strip().encode("latin-1") if scheme.lower() == "bearer" else b""
+
+
+def _matches(shown: bytes, token: str) -> bool:
+    return bool(token) and hmac.compare_digest(shown, token.encode())
+
+
+def _host_of(url: str) -> str:
+    """The host and its port, or "" if there is none."""
+    try:
+        return urlsplit(url).netloc.lower()
+    except ValueError:
+        return ""
+
+
+def _name_in(host: str) -> str:
+    return urlsplit(f"//{host}").hostname or ""
+
+
+def _is_loopback(name: str) -> bool:
+    try:
+        return ip_address(name).is_loopback
+    except ValueError:
+        return name.lower() == "localhost"

@@ -1,0 +1,80 @@
+"""The dashboard's login: the token is typed once and exchanged for a signed cookie."""
+
+import hmac
+from html import escape
+from urllib.parse import parse_qsl, quote
+
+from starlette.requests import HTTPConnection, Request
+from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
+
+LOGIN_PATH = "/login"
+COOKIE = "coalmine_login"
+LOGIN_SECONDS = 30 * 24 * 3600
+MAX_FORM_BYTES = 64 * 1024
+
+PAGE = """<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta name="color-scheme" content="light dark">
+<link rel="icon" href="data:,">
+<title>Log in to Coalmine</title>
+<style>
+  body {{ font: 1rem/1.5 system-ui, sans-serif; max-width: 22rem; margin: 20vh auto 0; padding: 0 1rem }}
+  input, button {{ font: inherit; box-sizing: border-box; width: 100%; padding: .5rem; margin: .4rem 0 }}
+  [role=alert] {{ font-weight: 600 }}
+</style>
+<h1>Coalmine</h1>
+<form method="post" action="{action}">
+  <label for="token">Token (the server's <code>COALMINE_TOKEN</code>)</label>
+  <input id="token" name="token" type="password" autocomplete="current-password" required autofocus>
+  <input name="next" type="hidden" value="{target}">
+  <button>Log in</button>
+  <p role="alert">{problem}</p>
+</form>
+</html>
+"""
+
+
+def login_page(request: Request) -> Response:
+    """Shown in place of the page that was asked for, to which it leads back."""
+    path, query = request.scope["path"], request.scope["query_string"].decode("latin-1")
+    return _form(quote(path) + (f"?{query}" if query else ""))
+
+
+async def log_in(request: Request, token: str, now: float) -> Response:
+    body = b""
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > MAX_FORM_BYTES:
+            return JSONResponse({"error": "the login form is too large"}, 413)
+    form = dict(parse_qsl(body.decode(errors="replace")))
+    target = "/" + form.get("next", "").lstrip("/")  # never another site
+    if not hmac.compare_digest(form.get("token", "").strip().encode(), token.encode()):
+        return _form(target, "That is not the token.")
+    response = RedirectResponse("/" if target == LOGIN_PATH else target, 303)
+    response.set_cookie(
+        COOKIE,
+        _signed(str(int(now) + LOGIN_SECONDS), token),
+        max_age=LOGIN_SECONDS,
+        httponly=True,
+        samesite="lax",  # "strict" would ask again on every link from a chat
+        secure=request.headers.get("origin", "").startswith("https:"),  # the scheme before any proxy
+    )
+    return response
+
+
+def is_logged_in(request: HTTPConnection, token: str, now: float) -> bool:
+    cookie = request.cookies.get(COOKIE, "")
+    expiry = cookie.partition(".")[0]
+    return hmac.compare_digest(cookie.encode(), _signed(expiry, token).encode()) and now < int(expiry)
+
+
+def _signed(expiry: str, token: str) -> str:
+    """Keyed by the token, so that a login outlives a restart and ends when the token is changed."""
+    return f"{expiry}.{hmac.digest(token.encode(), f'login until {expiry}'.encode(), 'sha256').hex()}"
+
+
+def _form(target: str, problem: str = "") -> Response:
+    page = PAGE.format(action=LOGIN_PATH, target=escape(target), problem=problem)
+    return HTMLResponse(page, 401, {"WWW-Authenticate": "Bearer", "Cache-Control": "no-store"})
