@@ -16,4 +16,4 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(f'{path}:{line}: not UTF-8; save it as UTF-8 (in a spreadsheet, "CSV UTF-8")') from None
+        raise InputError(f'{path}, line {line}: not UTF-8; save it as UTF-8 (in a spreadsheet, "CSV UTF-8")') from None

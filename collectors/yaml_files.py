@@ -50,7 +50,7 @@ def read_yaml(path: Path) -> YamlFile:
     try:
         return parse_yaml(read_text(path))
     except YamlError as error:
-        raise InputError(f"{path}:{error.line}: {error}") from None
+        raise InputError(f"{path}, line {error.line}: {error}") from None
 
 
 def parse_yaml(text: str) -> YamlFile:
@@ -96,9 +96,7 @@ class _Builder:
         if isinstance(event, yaml.AliasEvent):
             return self._alias(event, keys)
         if event.tag not in (None, "!", "tag:yaml.org,2002:str"):
-            raise YamlError(
-                _line(event), f"the tag {event.tag} is not supported; put text that starts with ! in quotes"
-            )
+            raise YamlError(_line(event), f"the tag {event.tag} is not supported; if it is text, put it in quotes")
         size_before, deepest_before = self.size, self.deepest
         self.deepest = 0
         self._grow(event, 1, len(keys))
@@ -159,9 +157,7 @@ class _Builder:
     def _alias(self, event: Any, keys: Keys) -> Any:
         anchored = self.anchors.get(event.anchor)
         if anchored is None:
-            raise YamlError(
-                _line(event), f"*{event.anchor} names no earlier anchor; put text that starts with * in quotes"
-            )
+            raise YamlError(_line(event), f"*{event.anchor} names no anchor; if it is text, put it in quotes")
         self.aliased += anchored.size
         if self.aliased > MAX_ALIASED:
             raise YamlError(_line(event), f"aliases expand to over {MAX_ALIASED:,} characters and values")

@@ -1,5 +1,6 @@
 """A golden task with known right behaviour."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from difflib import get_close_matches
@@ -57,7 +58,7 @@ class Case:
         if not extra:
             return cls(**values)
         for key in extra:
-            if near := nearest_key(str(key)):
+            if near := _nearest_key(str(key)):
                 raise CaseError(f"unknown key {show(key)}; did you mean {near}? (Or move it under metadata.)", key)
         case = cls(**{key: value for key, value in values.items() if key in KEYS})
         vars(case)["metadata"] = {**case.metadata, **extra}
@@ -98,7 +99,7 @@ def as_case(case: CaseLike) -> Case:
 
 
 @lru_cache(maxsize=1024)
-def nearest_key(key: str) -> str | None:
+def _nearest_key(key: str) -> str | None:
     """Our key of which `key` is probably a misspelling."""
     key = key.lower()
     near = get_close_matches(key, KEYS, 1, 0.8)
@@ -114,6 +115,11 @@ def _text(value: Any) -> str:
 
 
 def _items(value: Any) -> Sequence[Any]:
+    """A list, also when it is typed as `book, search` or is a single item."""
+    if isinstance(value, str):
+        if re.search(r"[(){}\[\]]", value):
+            raise InputError(f"must be a list, or names with commas between them; got {show(value)}")
+        return [name.strip() for name in re.split(r"[,;|\n]", value) if name.strip()]
     return value if isinstance(value, (list, tuple)) and not isinstance(value, ExpectedCall) else [value]
 
 
@@ -145,7 +151,7 @@ def _ids(value: Any) -> dict[str, list[str]]:
 
 
 def _expected_call(value: Any) -> ExpectedCall:
-    if isinstance(value, str):
+    if isinstance(value, str) and "(" not in value:
         value = {"name": value}
     elif isinstance(value, ExpectedCall):
         value = value._asdict()

@@ -17,7 +17,6 @@ from .truth import grade_truth
 
 Grader = Callable[[AgentRun, Case], Grade]
 Graders = Mapping[str, Grader]
-BUILT_IN = ("truth", "path", "answer", "recall", "rules")
 
 
 def built_in_graders(repeatable: Collection[str] = (), max_calls: int | None = None) -> dict[str, Grader]:

@@ -1,0 +1,89 @@
+"""An agent's deterministic graders: the built-in ones with its settings, and the user's own."""
+
+import ast
+import inspect
+import sys
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from ..collectors.user_code import load_object
+from ..collectors.yaml_files import read_yaml
+from ..evals.errors import InputError
+from ..evals.fingerprint import fingerprint
+from ..evals.grade import NOT_DETERMINISTIC
+from ..evals.grading import Grader, OwnGrader, built_in_graders
+from ..evals.rules import Rules
+from .config import Config, RulesConfig
+from .config.agent import HIGHER_IS_BETTER, LOWER_IS_BETTER
+
+_TAKEN = {*HIGHER_IS_BETTER, *LOWER_IS_BETTER, *NOT_DETERMINISTIC}
+
+
+def graders_for(config: Config | None, agent_name: str | None) -> dict[str, Grader]:
+    """Reads files and imports modules, so call it once for a round or a batch, not for each run."""
+    agent = config.agents.get(agent_name or "") if config else None
+    if config is None or agent is None:
+        return built_in_graders()
+    graders = built_in_graders(agent.repeatable, agent.traffic.max_calls)
+    if agent.rules:
+        graders["rules"] = _rules(agent.rules)
+    for reference in agent.graders:
+        name = reference.rpartition(":")[2]
+        if name in _TAKEN or name in graders:
+            raise InputError(f"{reference}: another grader or metric is already called {name}; rename the function")
+        function = load_object(reference, config.folder)
+        if not callable(function) or inspect.iscoroutinefunction(function):
+            raise InputError(f"{reference}: a grader is a plain function of (run, case)")
+        graders[name] = OwnGrader(function, _version(reference, function))
+    return graders
+
+
+def _rules(config: RulesConfig) -> Rules:
+    if wrong := [rule for rule in config.grounded if "." not in rule.strip(".")]:
+        raise InputError(f"rules.grounded: write {wrong[0]!r} as tool.argument")
+    rules = Rules(config.forbid_tools, config.requires, config.grounded, config.tool_errors)
+    if config.schemas is None:
+        return rules
+    from ..evals.tool_schemas import ToolSchemas  # jsonschema is slow to import
+
+    definitions = read_yaml(config.schemas).value
+    try:
+        return replace(rules, schemas=ToolSchemas(definitions))
+    except InputError as error:
+        raise InputError(f"{config.schemas}: {error}") from None
+
+
+def _version(reference: str, function: Any) -> str:
+    module, _, name = reference.partition(":")
+    origin = function if inspect.isfunction(function) else type(function)
+    places = {(module, name.partition(".")[0]), (origin.__module__, origin.__qualname__.partition(".")[0])}
+    code = []
+    for module, name in sorted(places):
+        file = getattr(sys.modules.get(module), "__file__", None) or ""
+        if file.endswith(".py") and module.partition(".")[0] not in sys.stdlib_module_names:
+            code += _code_behind(name, Path(file).read_bytes())
+    return fingerprint(code)
+
+
+@lru_cache(maxsize=64)
+def _code_behind(name: str, source: bytes) -> list[str]:
+    """The statements of a module that `name` depends on, without comments or layout.
+
+    Not the whole file: it may hold the agent too, and a change to the agent must not restart the statistics.
+    """
+    statements = [node for node in ast.parse(source).body if not isinstance(node, (ast.Import, ast.ImportFrom))]
+    needed: set[str] = set()
+    found = {name}
+    while not found <= needed:
+        needed |= found
+        used = [statement for statement in statements if _defines(statement) & needed]
+        found = {node.id for statement in used for node in ast.walk(statement) if isinstance(node, ast.Name)}
+    return [ast.unparse(statement) for statement in used]
+
+
+def _defines(statement: ast.stmt) -> set[str]:
+    if isinstance(statement, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
+        return {statement.name}
+    return {node.id for node in ast.walk(statement) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
