@@ -1,0 +1,58 @@
+"""A bank of bets that things got worse: a weighted sum of Shiryaev-Roberts statistics.
+
+While results stay within their limits, no bet gains on average, so the total grows by at most 1 a round.
+Paging when it reaches A therefore gives at most one false page in A rounds.
+"""
+
+import numpy as np
+
+from .ledger import AGE, EVIDENCE, Array, Batch, Mask
+
+# Each result multiplies a bet by 1 + stake * (badness / limit - 1). These are the stakes that are fixed.
+STAKES = np.array([0.03, 0.08, 0.2, 0.45, 0.9])[:, None, None, None]
+ODDS = np.array([0.5, 1.5])[:, None, None, None]  # stakes that suit a rise in every case's odds by this much
+BOLD, SOLO = slice(2, 5), slice(3, 5)
+
+# The bets on the whole suite: three fixed stakes, the mean of the bold ones, two on odds, and one that
+# stakes on each case by the evidence against it. The two bets on each case alone share the rest.
+WEIGHTS = np.array([0.1, 0.1, 0.1, 0.1, 0.1, 0.1, 0.2])[:, None, None]
+SOLO_WEIGHT = 0.1
+SUITE_LAYERS = 2 * len(WEIGHTS)  # their evidence, and their evidence weighted by its age
+BLIP = 100.0  # however bad one round is, it multiplies the evidence by about this much at most
+
+
+def log_factors(table: Array, batch: Batch, excess: Array, limit: Array) -> Array:
+    """For each kind of stake and each case, the log of what this round multiplies a bet by."""
+    lead = 0.003 * (1 + table[EVIDENCE][0] * (len(batch.present) / SOLO_WEIGHT))
+    slopes = np.concatenate([STAKES / limit, ODDS / (1 + ODDS * limit), [0.5 * lead / ((1 + lead) * limit)]])
+    return batch.per_case(np.log1p(batch.per_result(slopes) * excess))
+
+
+def settle(suite: Array, table: Array, logs: Array, betting: Mask, scheduled: bool) -> tuple[Array, Mask]:
+    """Settle a round's bets in place. Returns the total evidence, and whether the round was bad enough to be a blip."""
+    whole = logs.sum(axis=-1)
+    bold = np.logaddexp.reduce(whole[BOLD], axis=0) - np.log(3)
+    guard = np.maximum(np.logaddexp(np.log1p(-1 / BLIP), bold - np.log(BLIP)), 0)
+    cases = betting.sum(axis=-1)
+    # A re-run opens no new bets, so it uses none of the budget.
+    opened = (cases > 0) * float(scheduled)
+    evidence, age = suite[: len(WEIGHTS)], suite[len(WEIGHTS) :]
+    _grow(evidence, age, WEIGHTS * opened, np.concatenate([whole[:3], [bold], whole[5:]]) - guard)
+    solo_weights = betting * (SOLO_WEIGHT * opened / np.maximum(cases, 1))[..., None]
+    _grow(table[EVIDENCE], table[AGE], solo_weights, logs[SOLO] - guard[..., None])
+    return evidence.sum(axis=0) + table[EVIDENCE].sum(axis=(0, -1)), bold > np.log(BLIP)
+
+
+def _grow(evidence: Array, age: Array, opened: Array, log_factor: Array) -> None:
+    factor = np.exp(log_factor.clip(-100, 100))
+    evidence += opened
+    age += evidence
+    evidence *= factor
+    age *= factor
+
+
+def rounds_since_onset(suite: Array, table: Array) -> int:
+    """For one direction of one metric. The last bet follows the others, so it dates nothing."""
+    evidence = suite[: len(WEIGHTS) - 1].sum() + table[EVIDENCE].sum()
+    age = suite[len(WEIGHTS) : -1].sum() + table[AGE].sum()
+    return max(1, round(float(age / evidence)))

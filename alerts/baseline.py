@@ -1,0 +1,110 @@
+"""What is normal: each result's badness in 0..1, and the mean badness that a case may have."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .ledger import (
+    COUNT,
+    LEARNED,
+    OLD_LIMIT,
+    PLAIN,
+    REFERENCE,
+    REFERENCE_COUNT,
+    REFERENCE_SIZE,
+    VALUE,
+    Array,
+    Batch,
+    Mask,
+)
+from .metrics import SENDERS, Metric
+
+TOLERANCE = 1.25  # the odds of a bad result may grow by this much and still be normal
+RANK_TOLERANCE = 1.02
+SMALLEST_SCORE_CHANGE = 0.01  # ranks would notice a steady 0.900 becoming 0.899
+PRIOR, RAREST = 0.35, 0.002
+HOPELESS = 0.95  # a case this bad cannot get worse, and bets on it would only add noise
+
+
+class Scale:
+    """Turns the values of these metrics into badness, in both directions."""
+
+    def __init__(self, metrics: Sequence[Metric]) -> None:
+        rises = np.array([[1.0 if metric.lower_is_better else -1.0] for metric in metrics])
+        self._sign = np.stack([rises, -rises])
+        self._offset = (self._sign < 0).astype(float)
+        self._ranked = np.flatnonzero([metric.ranked for metric in metrics])
+        ranked = [metrics[row] for row in self._ranked]
+        self._rank_sign = self._sign[:, self._ranked]
+        self._stretch = np.array([1 + metric.min_change for metric in ranked])[:, None] ** -self._rank_sign
+        self._slack = np.array([SMALLEST_SCORE_CHANGE * metric.name.startswith(SENDERS) for metric in ranked])[:, None]
+        self.tolerance = np.array([[RANK_TOLERANCE if metric.ranked else TOLERANCE] for metric in metrics])
+
+    def tally(self, table: Array, batch: Batch, values: Array) -> Array:
+        """A tally of each result by itself. One that is missing, or has no reference yet, counts for nothing."""
+        known = np.isfinite(values)
+        values = np.where(known, values, 0.0)
+        results = np.empty((4, 2, *values.shape))
+        results[COUNT], results[VALUE] = known, values
+        results[PLAIN:] = (self._offset + self._sign * values).clip(0, 1)
+        if len(rows := self._ranked):
+            ready = batch.per_result(table[REFERENCE_COUNT, 0, rows]) >= REFERENCE_SIZE
+            signed = self._rank_sign * values[rows]
+            both = np.array([signed, signed * self._stretch - self._slack])
+            reference = batch.per_result(table[REFERENCE, :, rows])
+            results[PLAIN:, :, rows] = (reference[:, None] < both).sum(axis=0, dtype=np.uint8) / REFERENCE_SIZE
+            if (early := known[rows] & ~ready).any():
+                results[COUNT][:, rows] *= ready
+                self._extend_references(table, batch, values, early)
+        results[VALUE:] *= results[COUNT]
+        return results
+
+    def _extend_references(self, table: Array, batch: Batch, values: Array, early: Mask) -> None:
+        for index, result in zip(*early.nonzero(), strict=True):
+            row = self._ranked[index]
+            case = table[:, :, row, batch.columns[result]]
+            if (filled := int(case[REFERENCE_COUNT, 0])) == REFERENCE_SIZE:
+                continue
+            case[REFERENCE][filled] = self._sign[:, row, 0] * values[row, result]
+            case[REFERENCE_COUNT] += 1
+            if filled + 1 == REFERENCE_SIZE:  # ranked among themselves, these values are the first baseline
+                reference, learned = case[REFERENCE], case[LEARNED]
+                learned[COUNT] = REFERENCE_SIZE
+                learned[VALUE] = reference.sum(axis=0) * self._sign[:, row, 0]
+                learned[PLAIN:] = (reference[:, None] < reference).sum(axis=(0, 1)) / (REFERENCE_SIZE - 1)
+
+
+def usual(table: Array) -> Array:
+    learned = table[LEARNED]
+    return np.maximum((learned[PLAIN] + PRIOR) / (learned[COUNT] + 2 * PRIOR), RAREST)
+
+
+def limits(table: Array, mean: Array, tolerance: Array, cases: int, warm: int) -> Array:
+    """The highest mean badness that is still normal: 1 for a case that is not watched yet."""
+    count = table[LEARNED][COUNT]
+    tolerated = tolerance * mean / (1 + (tolerance - 1) * mean)
+    uncertain = mean + 2 * np.sqrt(mean * (1 - mean) / ((count + 1) * cases))
+    limit = np.where(count < warm, 1.0, np.maximum(tolerated, uncertain))
+    old = table[OLD_LIMIT]
+    return np.where(old > 0, np.minimum(limit, old), limit)
+
+
+# Traffic's failure rate follows the time of day, which large rounds would see plainly. A swing is four
+# layers for each direction and metric: the last round's shift in log odds, and the count, sum and sum of
+# squares of the products of consecutive shifts. Sampling noise and lone bad rounds cancel out of these.
+SWING_LAYERS = 4
+
+
+def note_swing(swing: Array, tally: Array, mean: Array, watched: Mask) -> None:
+    count = tally[COUNT] * watched
+    spread = (count * mean * (1 - mean)).sum(axis=-1)
+    shift = ((tally[PLAIN] * watched - count * mean).sum(axis=-1) / np.maximum(spread, 1)).clip(-1, 1)
+    product = shift * swing[0]
+    swing[1:] += [spread > 0, product, product**2]
+    swing[0] = shift
+
+
+def swing_tolerance(swing: Array) -> Array:
+    """Twice the standard deviation of the slow swing, as far as it is beyond doubt."""
+    variance = np.maximum(swing[2] - 2 * np.sqrt(swing[3]), 0) / np.maximum(swing[1], 1)
+    return np.asarray(1 + 2 * np.sqrt(variance))[..., None]

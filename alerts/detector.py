@@ -1,0 +1,295 @@
+"""Notices when metrics have got lastingly worse or better than their learned baselines, and when they recover."""
+
+from collections import deque
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import bank, baseline, recovery
+from .ledger import (
+    AGE,
+    BAD,
+    BETTER,
+    COUNT,
+    EVIDENCE,
+    HELD,
+    LEARNED,
+    OLD_LIMIT,
+    PENDING,
+    REFERENCE_COUNT,
+    VALUE,
+    WORSE,
+    Array,
+    Ledger,
+    Mask,
+    pack,
+    unpack,
+)
+from .metrics import Metric
+
+WARM = 20
+SUSPICION = 100.0
+TRAIL = 200  # the rounds whose times and means are kept, to say since when and to what
+FIRST_DAYS, FIRST_DAYS_RUNS = 1.5 * 86_400, 40  # until traffic's daily swing is known, a round counts as this many runs
+
+# What is kept for each direction of each metric.
+SUITE = slice(0, bank.SUITE_LAYERS)
+SWING = slice(SUITE.stop, SUITE.stop + baseline.SWING_LAYERS)
+TOTAL, BLIPS, FIRING, PROOF, SEEN = range(SWING.stop, SWING.stop + 5)
+
+
+@dataclass(frozen=True)
+class Change:
+    kind: Literal["fired", "resolved", "improved"]
+    metric: str
+    onset_at: datetime
+    before: float | None = None
+    after: float | None = None
+    n: int = 0  # the results behind `after`
+    keys: tuple[str, ...] = ()  # the cases that moved, the furthest first
+
+
+class Detector:
+    """Results are compared with the earlier results of the same key: a case, a segment or an anchor."""
+
+    def __init__(
+        self, metrics: Sequence[Metric], state: Mapping[str, Any] | None = None, *, warm: int = WARM, live: bool = False
+    ) -> None:
+        """A key is watched once it has `warm` results. `live` is for traffic, which swings with the time of day."""
+        state = state or {}
+        self.metrics, self._warm, self._live = list(metrics), warm, live
+        self._rows = {metric.name: row for row, metric in enumerate(metrics)}
+        self._scale = baseline.Scale(metrics)
+        self._weights = np.array([3.0 if m.name == "pass_rate" else 2.0 if m.ranked else 1.0 for m in metrics])
+        self._ledger = Ledger(len(metrics), state.get("keys", ()))
+        self._each = np.zeros((SEEN + 1, 2, len(metrics)))
+        self._began: float | None = state.get("began")
+        self._cases: int = state.get("cases", 1)
+        self._times: deque[float] = deque(state.get("times", ()), TRAIL)
+        trail = np.zeros((len(self._times), 2, len(metrics)))
+        for name, saved in state.get("metrics", {}).items():
+            if (row := self._rows.get(name)) is not None:
+                for array, text in zip(self._arrays(row, trail), saved, strict=True):
+                    array[:] = unpack(text, array.shape)
+        self._trail: deque[Array] = deque(trail, TRAIL)
+
+    def state(self) -> dict[str, Any]:
+        trail = np.array(self._trail).reshape(-1, 2, len(self.metrics))
+        return {
+            "keys": list(self._ledger.columns),
+            "began": self._began,
+            "cases": self._cases,
+            "times": list(self._times),
+            "metrics": {name: [pack(array) for array in self._arrays(row, trail)] for name, row in self._rows.items()},
+        }
+
+    def _arrays(self, row: int, trail: Array) -> list[Array]:
+        return [self._ledger.table[:, :, row], self._each[:, :, row], trail[:, :, row]]
+
+    def update(
+        self,
+        at: datetime,
+        keys: Sequence[str],
+        values: ArrayLike,
+        allowance: float,
+        *,
+        rerun: bool = False,
+        partial: bool = False,
+    ) -> list[Change]:
+        """Take a round: a row of values for each metric, a value for each key, and NaN where it is missing.
+
+        `allowance` is the false pages allowed per round, which the metrics that have data share.
+        A `partial` round re-ran chosen cases: it can show that they have recovered, and nothing else.
+        """
+        if not len(keys):
+            return []
+        batch = self._ledger.batch(keys)
+        table, each = self._ledger.table, self._each
+        results = self._scale.tally(table, batch, np.asarray(values, float).take(batch.order, axis=-1))
+        if not partial:
+            self._cases = len(batch.present)
+        mean, limit, watched = self._limits()
+        firing = each[FIRING, WORSE] > 0
+        changes = []
+        for row in firing.nonzero()[0]:
+            at_row = (WORSE, row)
+            each[PROOF][at_row] = recovery.advance(
+                each[PROOF][at_row], table[:, *at_row], batch, results[:, *at_row], limit[at_row], watched[at_row]
+            )
+            if each[PROOF][at_row] >= recovery.PROOF:
+                changes.append(self._resolve(row, at))
+        if partial:
+            return changes
+
+        tally = batch.per_case(results)
+        sums = tally[:2, WORSE].sum(axis=-1)
+        self._times.append(at.timestamp())
+        self._trail.append(sums)
+        self._began = self._began or self._times[0]
+        each[SEEN] += sums[COUNT]
+
+        betting = watched & (tally[COUNT] > 0) & ~firing[:, None]
+        excess = (results[BAD] - batch.per_result(limit)) * (results[COUNT] * batch.per_result(betting))
+        logs = bank.log_factors(table, batch, excess, limit)
+        if self._live and self._times[-1] - self._began < FIRST_DAYS:
+            logs *= (FIRST_DAYS_RUNS / np.maximum(sums[COUNT], FIRST_DAYS_RUNS))[:, None]
+        total, blip = bank.settle(each[SUITE], table, logs, betting, not rerun)
+        each[BLIPS] = (each[BLIPS] + 1) * blip
+        if self._live:
+            baseline.note_swing(each[SWING], tally, mean, betting & ~blip[..., None])
+
+        weights = self._weights * (each[SEEN, WORSE] > 0)
+        threshold = max(weights.sum(), 1) / (allowance * self._weights)
+        each[TOTAL] = total / np.minimum(SUSPICION, threshold / 4)
+        self._learn(tally, watched[WORSE], blip.any(axis=0), firing)
+        if (over := total >= threshold).any():
+            for row in over.any(axis=0).nonzero()[0]:
+                changes.append(self._fire(row) if over[WORSE, row] else self._improve(row, limit, watched))
+        return changes
+
+    def _limits(self) -> tuple[Array, Array, Mask]:
+        table, tolerance = self._ledger.table, self._scale.tolerance
+        if self._live:
+            tolerance = np.maximum(tolerance, baseline.swing_tolerance(self._each[SWING]))
+        mean = baseline.usual(table)
+        limit = baseline.limits(table, mean, tolerance, self._cases, self._warm)
+        return mean, np.minimum(limit, baseline.HOPELESS), limit <= baseline.HOPELESS
+
+    def _learn(self, tally: Array, watched: Mask, blip: Mask, firing: Mask) -> None:
+        table = self._ledger.table
+        learned, pending, held = table[LEARNED], table[PENDING], table[HELD]
+        calm = (self._each[TOTAL] < 1).all(axis=0) & ~firing
+        if calm.all() and not blip.any():
+            learned += pending + tally
+            pending[:] = held[:] = 0
+            return
+        held += tally * ~firing[:, None]
+        held *= ~calm[:, None]
+        pending += tally * (~blip[:, None] & ~(firing[:, None] & watched))
+        trusted = calm[:, None] | (learned[COUNT, WORSE] < self._warm) & ~(firing[:, None] & watched)
+        learned += pending * trusted
+        pending *= ~trusted
+
+    def _describe(self, kind: Literal["fired", "improved"], row: int) -> Change:
+        direction = WORSE if kind == "fired" else BETTER
+        table = self._ledger.table[:, direction, row]
+        rounds = min(bank.rounds_since_onset(self._each[SUITE, direction, row], table), len(self._times))
+        count, total = np.sum([sums[:, row] for sums in list(self._trail)[-rounds:]], axis=0)
+        return Change(
+            kind,
+            self.metrics[row].name,
+            datetime.fromtimestamp(self._times[-rounds], UTC),
+            _mean(table[LEARNED], table[HELD][COUNT]),  # in today's mix of cases
+            float(total / count) if count else None,
+            int(count),
+            self._moved(row, direction),
+        )
+
+    def _moved(self, row: int, direction: int = WORSE, *, sure: bool = False) -> tuple[str, ...]:
+        _, limit, watched = (array[direction, row] for array in self._limits())
+        held = self._ledger.table[HELD, direction, row]
+        columns = recovery.damaged(held, limit, watched)
+        if not columns and not sure:  # a drop that is spread thinly
+            excess = (held[BAD] - held[COUNT] * limit) * watched
+            columns = [column for column in np.argsort(-excess, kind="stable") if excess[column] > 0.5]
+        keys = list(self._ledger.columns)
+        return tuple(keys[column] for column in columns)
+
+    def _fire(self, row: int) -> Change:
+        change = self._describe("fired", row)
+        self._clear(row)
+        self._each[FIRING, WORSE, row] = 1
+        return change
+
+    def _resolve(self, row: int, at: datetime) -> Change:
+        self._clear(row)
+        self._ledger.table[HELD, :, row] = 0
+        return Change("resolved", self.metrics[row].name, at)
+
+    def _improve(self, row: int, limit: Array, watched: Mask) -> Change:
+        change = self._describe("improved", row)
+        self.accept(change.metric)
+        if not self.metrics[row].ranked:
+            self._ledger.table[OLD_LIMIT, WORSE, row] = limit[WORSE, row] * watched[WORSE, row]
+        return change
+
+    def _clear(self, row: int) -> None:
+        for layers in (PENDING, EVIDENCE, AGE):
+            self._ledger.table[layers, :, row] = 0
+        self._each[SUITE, :, row] = self._each[TOTAL:SEEN, :, row] = 0
+
+    def accept(self, metric: str) -> None:
+        """Take the present level as normal: the baseline starts again from the results since the change."""
+        if (row := self._rows.get(metric)) is None:
+            return
+        table = self._ledger.table[:, :, row]
+        recent = table[HELD, WORSE].copy()
+        table[:] = 0
+        if not self.metrics[row].ranked:  # ranks need a new reference
+            table[LEARNED, WORSE] = table[LEARNED, BETTER] = recent
+            table[LEARNED, BETTER][VALUE + 1 :] = recent[COUNT] - recent[VALUE + 1 :]
+        self._clear(row)
+
+    def forget(self, at: datetime, edited: Mapping[str, Sequence[str]]) -> list[Change]:
+        """Start afresh on these keys, each for these metrics. An alert that rested on them alone is resolved."""
+        hurt = {name: self._moved(self._rows[name]) for name in self.firing}
+        for key, names in edited.items():
+            if key in self._ledger.columns:
+                self._ledger.table[:, :, [self._rows[name] for name in names], self._ledger.columns[key]] = 0
+        _, limit, watched = (array[WORSE] for array in self._limits())
+        changes = []
+        for name in sorted(hurt):
+            row = self._rows[name]
+            rest = self._ledger.table[HELD, WORSE, row], limit[row], watched[row]
+            touched = not watched[row].any() or any(name in edited.get(key, ()) for key in hurt[name])
+            if touched and not recovery.damaged(*rest) and recovery.excess_in_deviations(*rest) < 2:
+                changes.append(self._resolve(row, at))
+        return changes
+
+    def drop(self, key: str) -> None:
+        if key in self._ledger.columns:
+            self._ledger.drop(key)
+
+    def _where(self, chosen: Mask) -> set[str]:
+        return {self.metrics[row].name for row in chosen.nonzero()[0]}
+
+    @property
+    def firing(self) -> set[str]:
+        return self._where(self._each[FIRING, WORSE] > 0)
+
+    @property
+    def suspicious(self) -> set[str]:
+        return self._where(self._each[TOTAL, WORSE] >= 1)
+
+    @property
+    def worth_a_rerun(self) -> bool:
+        """After one very bad round a re-run would land in the same blip, so that waits for the next round."""
+        return bool(((self._each[TOTAL, WORSE] >= 1) & (self._each[BLIPS, WORSE] != 1)).any())
+
+    def recovery(self, metric: str) -> tuple[float, tuple[str, ...]]:
+        """How far a firing metric is towards resolving, from 0 to 1, and the keys that are plainly damaged."""
+        row = self._rows[metric]
+        return float(self._each[PROOF, WORSE, row]) / recovery.PROOF, self._moved(row, sure=True)
+
+    def baseline(self, metric: str) -> float | None:
+        learned = self._ledger.table[LEARNED, WORSE, self._rows[metric]]
+        return _mean(learned, learned[COUNT] if self._live else np.ones(learned.shape[-1]))
+
+    def results_to_learn(self, metric: str) -> dict[str, int]:
+        """For each key that has had a value, how many more it needs before it is watched."""
+        row = self._rows[metric]
+        table = self._ledger.table[:, WORSE, row]
+        counts = np.maximum(table[LEARNED][COUNT], table[REFERENCE_COUNT])
+        needed = np.maximum(self._warm - counts, 0) * (table[OLD_LIMIT] == 0)
+        return {key: int(needed[column]) for key, column in self._ledger.columns.items() if counts[column]}
+
+
+def _mean(learned: Array, weights: Array) -> float | None:
+    weights = weights * (learned[COUNT] > 0)
+    if not weights.any():
+        return None
+    return float(np.average(learned[VALUE] / np.maximum(learned[COUNT], 1), weights=weights))

@@ -1,0 +1,49 @@
+"""Whether a metric that fired is well again: a CUSUM of "normal" against "half as bad as it has been"."""
+
+import numpy as np
+
+from .ledger import BAD, COUNT, HELD, PENDING, Array, Batch, Mask
+
+PROOF = float(np.log(10_000))
+LEAST_DAMAGE = 0.1  # in odds; without it an alert whose damage has averaged away could never resolve
+
+
+def damaged(tally: Array, limit: Array, watched: Mask) -> list[int]:
+    """The cases that are worse beyond chance, the worst first."""
+    count = tally[COUNT]
+    mean = (tally[BAD] / np.maximum(count, 1)).clip(1e-9, 1 - 1e-9)
+    surprise = count * (mean * np.log(mean / limit) + (1 - mean) * np.log((1 - mean) / (1 - limit)))
+    sure = watched & (tally[BAD] - count * limit >= 1.5) & (surprise >= 3.5)
+    return [int(column) for column in np.argsort(-surprise, kind="stable") if sure[column]]
+
+
+def excess_in_deviations(tally: Array, limit: Array, watched: Mask) -> float:
+    count = tally[COUNT] * watched
+    excess = (tally[BAD] * watched - count * limit).sum()
+    return float(excess / np.sqrt(max((count * limit * (1 - limit)).sum(), 1e-9)))
+
+
+def advance(proof: float, table: Array, batch: Batch, results: Array, limit: Array, watched: Mask) -> float:
+    """Add a round, for one metric's worse direction, and return the proof of recovery so far.
+
+    `HELD` is the damage. Results wait in `PENDING` while they look healthy, so that they do not dilute it.
+    """
+    held, pending = table[HELD], table[PENDING]
+    damage = np.maximum(held[BAD] - held[COUNT] * limit, 0) / (held[COUNT] + 1.5)
+    halfway = 1 - np.sqrt((1 - limit) * (1 - limit - damage))
+    halfway = np.maximum(halfway, limit * (1 + LEAST_DAMAGE) / (1 + LEAST_DAMAGE * limit))
+    if_bad, if_good = batch.per_result(np.array([halfway / limit, (1 - halfway) / (1 - limit)]))
+    counted = results[COUNT] * batch.per_result(watched)
+    gain = -(counted * np.log(results[BAD] * if_bad + (1 - results[BAD]) * if_good)).sum()
+    pending += batch.per_case(results) * watched
+    proof = min(proof + min(float(gain), 0.6 * PROOF), PROOF)  # one good round, however large, is not enough
+    if proof <= 0:
+        held += pending * watched
+    elif proof < PROOF:
+        return proof
+    elif (excess := excess_in_deviations(pending, limit, watched)) >= 3 or damaged(pending, limit, watched):
+        held[:] = pending * watched  # better than it was, but not well
+    else:
+        return PROOF if excess < 1 else PROOF - 1e-6
+    pending *= ~watched
+    return 0.0
