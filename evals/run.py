@@ -1,6 +1,8 @@
 """One attempt by an agent, with its grades."""
 
+import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import datetime
 from typing import Any, Literal
@@ -21,6 +23,12 @@ class ToolCall:
     result: Any = None
     error: str | None = None
     latency_ms: float | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.args, str):  # as providers hand arguments over
+            with suppress(ValueError, RecursionError):
+                if isinstance(parsed := json.loads(self.args), dict):
+                    object.__setattr__(self, "args", parsed)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,134 @@
+"""The connection to SQLite or PostgreSQL, and its transactions."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+import orjson
+from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
+from sqlalchemy.exc import ArgumentError, DatabaseError, InterfaceError, OperationalError
+from sqlalchemy.exc import TimeoutError as PoolTimeout
+
+from ..evals.errors import CannotMeasure, InputError
+from .migrate import upgrade
+
+Tx = Connection
+
+PATIENCE = 30  # seconds that a writer waits for its turn
+
+
+class StoreUnavailable(CannotMeasure):
+    """The database is down, full or busy. Nothing of the transaction was kept, and it may be tried again."""
+
+
+class Store:
+    """Opens the database and brings its schema up to date."""
+
+    def __init__(self, url: str) -> None:
+        self.url = _parse(url)
+        self.is_postgres = self.url.get_backend_name() == "postgresql"
+        self._engine = _postgres(self.url) if self.is_postgres else _sqlite(self.url)
+        self._turn = threading.Lock()
+        self._current = threading.local()
+        try:
+            upgrade(self)
+        except DatabaseError as error:
+            raise InputError(f"{self.url.database} is not a Coalmine database: {error.orig}") from None
+
+    @contextmanager
+    def read(self) -> Iterator[Tx]:
+        """A consistent view. Inside a `write()`, it is that transaction."""
+        if outer := getattr(self._current, "tx", None):
+            yield outer
+            return
+        with self._connect() as tx:
+            if self.is_postgres:
+                tx.execution_options(isolation_level="REPEATABLE READ")
+            else:
+                tx.exec_driver_sql("BEGIN")
+            yield tx
+
+    @contextmanager
+    def write(self) -> Iterator[Tx]:
+        """All or nothing, and on disk when the block ends. Inside another `write()`, it joins that one."""
+        if outer := getattr(self._current, "tx", None):
+            yield outer
+            return
+        with nullcontext() if self.is_postgres else self._take_turn(), self._connect() as tx:
+            if not self.is_postgres:
+                # A transaction that reads first would fail at once on meeting another writer, instead of waiting.
+                tx.exec_driver_sql("BEGIN IMMEDIATE")
+            self._current.tx = tx
+            try:
+                yield tx
+                tx.commit()
+            finally:
+                self._current.tx = None
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    @contextmanager
+    def _take_turn(self) -> Iterator[None]:
+        """SQLite's own waiting is a sleep and retry, in which a busy thread starves the others."""
+        if not self._turn.acquire(timeout=PATIENCE):
+            raise StoreUnavailable("the database is busy")
+        try:
+            yield
+        finally:
+            self._turn.release()
+
+    @contextmanager
+    def _connect(self) -> Iterator[Tx]:
+        try:
+            with self._engine.connect() as connection:
+                yield connection
+        except (OperationalError, InterfaceError, PoolTimeout) as error:
+            cause = str(getattr(error, "orig", error)).partition("\n")[0]
+            raise StoreUnavailable(f"the database {self.url.database} is unavailable: {cause}") from None
+
+
+def _parse(url: str) -> URL:
+    try:
+        parsed = make_url(url)
+    except (ArgumentError, ValueError):
+        parsed = None
+    if parsed and parsed.get_backend_name() in ("postgres", "postgresql"):
+        return parsed.set(drivername="postgresql+psycopg")
+    if parsed and parsed.drivername == "sqlite" and parsed.database and not parsed.database.endswith(":memory:"):
+        return parsed
+    raise InputError("the database must be sqlite:///FILE or postgresql://USER:PASSWORD@HOST/NAME")
+
+
+def _engine(url: URL, **options: Any) -> Engine:
+    return create_engine(
+        url,
+        json_serializer=lambda value: orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY).decode(),
+        json_deserializer=orjson.loads,
+        hide_parameters=True,
+        **options,
+    )
+
+
+def _postgres(url: URL) -> Engine:
+    try:
+        return _engine(url, pool_pre_ping=True, max_overflow=15, connect_args={"connect_timeout": 10})
+    except ImportError:
+        raise InputError("PostgreSQL needs the `postgres` extra: install Coalmine as `.[postgres]`") from None
+
+
+def _sqlite(url: URL) -> Engine:
+    try:
+        Path(str(url.database)).parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot make the folder of {url.database}: {error.strerror}") from None
+    engine = _engine(url, max_overflow=-1, connect_args={"timeout": PATIENCE, "isolation_level": None})
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: Any, _: object) -> None:
+        for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "journal_size_limit=67108864"):
+            connection.execute(f"PRAGMA {pragma}")
+
+    return engine

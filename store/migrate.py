@@ -1,0 +1,47 @@
+"""Bringing a database's schema up to date."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sqlalchemy import Connection, inspect, text
+
+from ..evals.errors import InputError
+from .sql import lock
+
+if TYPE_CHECKING:
+    from .database import Store
+
+SCRIPTS = Path(__file__).parent / "migrations"
+VERSION_TABLE = "coalmine_version"
+
+
+def revisions() -> list[str]:
+    """Oldest first. A script is named `REVISION_what.py`, which saves importing Alembic to learn that all is well."""
+    return sorted(script.name.partition("_")[0] for script in (SCRIPTS / "versions").glob("[0-9]*.py"))
+
+
+def upgrade(store: "Store") -> None:
+    known = revisions()
+    with store.read() as tx:
+        found = _revision(tx)
+    if found == known[-1]:
+        return
+    if found is not None and found not in known:
+        raise InputError(
+            f"the database {store.url.database} was written by a newer Coalmine (its format is {found}, and this "
+            f"release reads up to {known[-1]}). Upgrade Coalmine; the database was not changed."
+        )
+    from alembic import command, config
+
+    with store.write() as tx:
+        lock(tx, "migration")  # several processes may start at once
+        settings = config.Config(attributes={"connection": tx})
+        settings.set_main_option("script_location", str(SCRIPTS).replace("%", "%%"))
+        command.upgrade(settings, "head")
+
+
+def _revision(tx: Connection) -> str | None:
+    if not inspect(tx).has_table(VERSION_TABLE):
+        return None
+    found: str | None = tx.scalar(text(f"SELECT version_num FROM {VERSION_TABLE}"))
+    return found

@@ -1,0 +1,1 @@
+"""One script for each format of the database, named `REVISION_what.py`."""

@@ -1,0 +1,97 @@
+"""Runs and the rounds that they belong to."""
+
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import BigInteger, Column, ForeignKey, Index, UniqueConstraint
+from sqlmodel import Field
+
+from . import DOCUMENT, ROW_NUMBER, Row, table_of
+from .rollups import TotalsColumns
+
+
+class RunRow(Row, table=True):
+    __tablename__ = "runs"
+    __table_args__ = (
+        UniqueConstraint("agent", "id", name="runs_by_id"),
+        Index("runs_by_time", "agent", "source", "started_at"),
+        Index("runs_by_round", "agent", "source", "round_id"),
+        Index("runs_by_case", "agent", "task_id", "started_at"),
+        Index("runs_by_verdict", "agent", "source", "passed", "started_at"),
+    )
+
+    pk: int = Field(sa_column=Column(ROW_NUMBER, primary_key=True))
+    agent: str
+    id: str
+    source: str
+    round_id: str
+    started_at: datetime
+    task_id: str | None
+    case_hash: str | None
+    segment: str | None
+    trial: int = Field(sa_type=BigInteger)
+    rerun: bool
+    imported: bool
+    status: str
+    score: float | None
+    passed: bool | None
+    judge: str | None  # the judge's outcome, to filter by
+    label: str | None
+    latency_ms: float | None
+    cost_usd: float | None
+    commit: str | None
+    release: str | None
+    requested_model: str | None
+    served_model: str | None
+    model_version: str
+    system_fingerprint: str | None
+    input_tokens: int | None = Field(sa_type=BigInteger)
+    cached_input_tokens: int | None = Field(sa_type=BigInteger)
+    output_tokens: int | None = Field(sa_type=BigInteger)
+    reasoning_tokens: int | None = Field(sa_type=BigInteger)
+    scores: dict[str, float] = Field(sa_type=DOCUMENT)
+    grades: dict[str, Any] = Field(sa_type=DOCUMENT)  # name: [outcome, score, version]
+
+
+class RunContentsRow(Row, table=True):
+    """Everything that holds users' and agents' words, apart from the figures, so that retention can drop it."""
+
+    __tablename__ = "run_contents"
+
+    run: int = Field(sa_column=Column(ROW_NUMBER, ForeignKey("runs.pk"), primary_key=True, autoincrement=False))
+    contents: dict[str, Any] = Field(sa_type=DOCUMENT)
+
+
+class RoundRow(TotalsColumns, table=True):
+    __tablename__ = "rounds"
+    __table_args__ = (
+        UniqueConstraint("agent", "source", "id", name="rounds_by_id"),
+        Index("rounds_by_time", "agent", "source", "started_at"),
+        Index("rounds_to_assess", "agent", "assessed", "started_at"),
+    )
+
+    pk: int = Field(sa_column=Column(ROW_NUMBER, primary_key=True))
+    agent: str
+    source: str
+    id: str
+    started_at: datetime
+    ended_at: datetime
+    closes_at: datetime
+    rerun: bool
+    imported: bool
+    assessed: bool
+
+
+class ModelVersionRow(Row, table=True):
+    __tablename__ = "model_versions"
+
+    agent: str = Field(primary_key=True)
+    served_model: str = Field(primary_key=True)  # empty where the route hides it
+    since: datetime = Field(primary_key=True)
+    name: str
+
+
+runs = table_of(RunRow)
+run_contents = table_of(RunContentsRow)
+rounds = table_of(RoundRow)
+model_versions = table_of(ModelVersionRow)

@@ -1,0 +1,50 @@
+"""A throwaway PostgreSQL server."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+from uuid import uuid4
+
+from programs import free_port, program
+
+
+class Postgres:
+    def __init__(self, durable=False):
+        self.programs = Path(program("initdb")).resolve().parent
+        self.port = free_port()
+        self.folder = Path(tempfile.mkdtemp(prefix="coalmine-postgres-"))
+        self.user = "nobody" if os.geteuid() == 0 else None  # the server refuses to run as root
+        if self.user:
+            shutil.chown(self.folder, self.user)
+        self._run("initdb", "--pgdata=data", "--username=coalmine", "--auth=trust", "--encoding=UTF8", "--no-sync")
+        with (self.folder / "data/postgresql.conf").open("a") as settings:
+            settings.write(f"port = {self.port}\nlisten_addresses = '127.0.0.1'\nunix_socket_directories = ''\n")
+            settings.write(f"fsync = {durable}\nmax_connections = 200\ntimezone = 'Asia/Kathmandu'\n")
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        if (self.folder / "data/postmaster.pid").exists():
+            self.stop()
+        shutil.rmtree(self.folder)
+
+    def start(self):
+        self._run("pg_ctl", "start", "--pgdata=data", "--log=log", "--wait")
+
+    def stop(self):
+        """As in a crash: the next start recovers from the write-ahead log."""
+        self._run("pg_ctl", "stop", "--pgdata=data", "--mode=immediate", "--wait")
+
+    def new_database(self):
+        """The URL of an empty database."""
+        name = f"test_{uuid4().hex}"
+        self._run("createdb", "--host=127.0.0.1", f"--port={self.port}", "--username=coalmine", name)
+        return f"postgresql://coalmine@127.0.0.1:{self.port}/{name}"
+
+    def _run(self, name, *arguments):
+        command = [self.programs / name, *arguments]
+        subprocess.run(command, cwd=self.folder, user=self.user, check=True, stdout=subprocess.DEVNULL)
