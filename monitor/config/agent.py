@@ -41,9 +41,9 @@ class ModelAgentConfig(Section):
     """The system prompt."""
     tools: File | None = None
     """A YAML file of tools and their canned results."""
-    temperature: float | None = Field(None, ge=0)
+    temperature: float | None = Field(default=None, ge=0)
     """Left to the provider unless it is set."""
-    max_tokens: int = Field(2048, ge=1)
+    max_tokens: int = Field(default=2048, ge=1)
     """The most tokens for one reply."""
 
 
@@ -52,9 +52,9 @@ class TrafficConfig(Section):
     """The share of production runs that the judge sees."""
     settle: Duration = timedelta(seconds=60)
     """How long a trace with no root must be quiet before it becomes a run."""
-    max_calls: int | None = Field(None, ge=0)
-    """The most tool calls that `path` allows a production run."""
-    max_segments: int = Field(20, ge=1, le=200)
+    max_calls: int | None = Field(default=None, ge=0)
+    """The most tool calls that `path` allows a run whose case sets no limit."""
+    max_segments: int = Field(default=20, ge=1, le=200)
     """Segments beyond this many are counted together."""
 
 
@@ -65,8 +65,8 @@ class RulesConfig(Section):
     """For a tool, the tools that must come before it."""
     grounded: Names = Field(default_factory=list)
     """Arguments, as `tool.argument`, whose value must appear in the user's words or an earlier tool result."""
-    tool_errors: bool = False
-    """Whether a tool call that ended in an error breaks the rules."""
+    tool_errors: bool = True
+    """Whether a tool error that no later call of that tool recovers from breaks the rules."""
     schemas: File | None = None
     """A file of the tools' JSON Schemas, which arguments must then satisfy."""
 
@@ -79,11 +79,11 @@ class MinChange(Section):
 
 
 class AgentConfig(Section):
-    python: str | None = Field(None, pattern=r"^[^:]+:[\w.]+$")
+    python: str | None = Field(default=None, pattern=r"^[^:]+:[\w.]+$")
     """A function to call, as `module:name`."""
-    http: Url | None = Field(None, repr=False)
+    http: Url | None = Field(default=None, repr=False)
     """A URL to POST each case to."""
-    command: list[str] | None = Field(None, min_length=1)
+    command: list[str] | None = Field(default=None, min_length=1)
     """A program to run, with its arguments."""
     model: ModelAgentConfig | None = None
     """A model to drive with Coalmine's own tool loop."""
@@ -95,15 +95,15 @@ class AgentConfig(Section):
     """The cases: a file, or `module:NAME` for a Python list."""
     schedule: When = Schedule(timedelta(minutes=15))
     """A duration or a crontab line: when canaries run, and how traffic is cut into rounds."""
-    trials: int = Field(1, ge=1, le=1000)
+    trials: int = Field(default=1, ge=1, le=1000)
     """Runs of each case in a round."""
     timeout: Duration = timedelta(seconds=60)
     """The deadline for one run."""
-    concurrency: int = Field(8, ge=1, le=1000)
+    concurrency: int = Field(default=8, ge=1, le=1000)
     """Runs at a time, in each process that runs them."""
-    commit: str | None = Field(None, max_length=200)
+    commit: str | None = Field(default=None, max_length=200)
     """The commit, for runs that name none. The default is the agent's git checkout."""
-    release: str | None = Field(None, max_length=200)
+    release: str | None = Field(default=None, max_length=200)
     """A version from outside git, for runs that name none."""
     repository: Url | None = None
     """The repository's web address, for links that compare two commits."""
@@ -124,8 +124,8 @@ class AgentConfig(Section):
     floors: dict[str, Share] = Field(default_factory=dict)
     """The least that a round's mean may be. A limit pages when it is broken two rounds running."""
     ceilings: dict[str, Annotated[float, Field(ge=0)]] = Field(default_factory=dict)
-    """The most that a round's mean may be: a share for `timeouts` and `errors`, USD for `cost`, a duration for `latency`."""
-    max_run_cost_usd: float | None = Field(None, gt=0)
+    """The most that it may be: a share for `timeouts` and `errors`, USD for `cost`, a duration for `latency`."""
+    max_run_cost_usd: float | None = Field(default=None, gt=0)
     """A run that costs more than this is a runaway."""
 
     @property

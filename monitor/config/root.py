@@ -23,7 +23,7 @@ class ChannelConfig(Section):
     """The base URL of an Alertmanager."""
     apprise: SecretStr | None = None
     """An Apprise URL: Slack, PagerDuty, e-mail and many more."""
-    name: str = Field("", max_length=200)
+    name: str = Field(default="", max_length=200)
     """What logs and pages call this channel. The default is its kind, numbered from the second on."""
     severities: list[Literal["page", "notice"]] = Field(default=["page", "notice"])
     """What this channel is told of."""
@@ -64,7 +64,7 @@ class Price(Section):
     """USD for a million input tokens."""
     output: float = Field(ge=0)
     """USD for a million output tokens."""
-    cached_input: float | None = Field(None, ge=0)
+    cached_input: float | None = Field(default=None, ge=0)
     """USD for a million cached input tokens. The default is the input price."""
 
 
@@ -97,7 +97,7 @@ def _switch(value: Any) -> Any:
 class Config(Section):
     agents: dict[Annotated[str, Field(min_length=1, max_length=200)], AgentConfig] = Field(min_length=1)
     """The agents, by name."""
-    database: str = Field("sqlite:///coalmine.db", repr=False)
+    database: str = Field(default="sqlite:///coalmine.db", repr=False)
     """A `sqlite:///` or `postgresql://` URL. `COALMINE_DATABASE_URL` overrides it."""
     public_url: Url | None = None
     """Where people reach the dashboard, for links in alerts."""
@@ -109,13 +109,13 @@ class Config(Section):
     """Endpoints to watch for silent changes."""
     prices: dict[str, Price] = Field(default_factory=dict)
     """Prices by model name, in place of litellm's."""
-    daily_budget_usd: float | None = Field(None, ge=0)
+    daily_budget_usd: float | None = Field(default=None, ge=0)
     """The most that canaries, the judge and probes may spend in a UTC day."""
     redact: Annotated[RedactConfig | Literal[False], BeforeValidator(_switch)] = RedactConfig()
     """`true`, `false`, or your own patterns beside the built-in ones."""
     retention: Duration = timedelta(days=90)
     """How long the contents of runs are kept. Their figures stay."""
-    false_pages_per_year: float = Field(1, gt=0)
+    false_pages_per_year: float = Field(default=1, gt=0)
     """For each agent, over all its protected metrics."""
     notify: list[ChannelConfig] = Field(default_factory=list)
     """Where alerts go."""

@@ -99,7 +99,7 @@ def _list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
-Duration = Annotated[timedelta, PlainValidator(parse_duration), WithJsonSchema({"type": ["string", "number"]})]
+Duration = Annotated[timedelta, BeforeValidator(parse_duration), WithJsonSchema({"type": ["string", "number"]})]
 When = Annotated[Schedule, PlainValidator(_schedule), WithJsonSchema({"type": "string"})]
 File = Annotated[Path, AfterValidator(_beside_config)]
 Url = Annotated[str, AfterValidator(_http_url)]
@@ -140,5 +140,5 @@ class JudgeConfig(Section):
     """How often the anchors are judged again."""
     timeout: Duration = timedelta(seconds=60)
     """The deadline for one verdict."""
-    max_tokens: int = Field(2048, ge=1)
+    max_tokens: int = Field(default=2048, ge=1)
     """The most tokens for one verdict, reasoning included."""

@@ -1,0 +1,5 @@
+"""`python -m coalmine`."""
+
+from coalmine.app.cli.main import main
+
+main()

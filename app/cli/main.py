@@ -1,0 +1,56 @@
+"""The entry point, and the exit codes that all commands share."""
+
+import os
+import sys
+import traceback
+from importlib import import_module
+from pkgutil import iter_modules
+from typing import Annotated
+
+import typer
+
+from ...evals.errors import CannotMeasure, InputError
+from . import commands
+from .output import say, warn
+
+app = typer.Typer(
+    name="coalmine",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+)
+for module in iter_modules(commands.__path__):
+    app.add_typer(import_module(f"{commands.__name__}.{module.name}").app)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        say(f"coalmine {version('coalmine')}")
+        raise typer.Exit
+
+
+@app.callback()
+def coalmine(
+    _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")] = False,
+) -> None:
+    """Tells you when an LLM agent got worse, since when and why."""
+
+
+def main() -> None:
+    try:
+        app()
+    except InputError as error:
+        warn(f"error: {error}")
+        sys.exit(2)
+    except CannotMeasure as error:
+        warn(f"error: {error}")
+        sys.exit(3)
+    except BrokenPipeError:  # as in `coalmine export | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except Exception:  # Python's own exit code would be 1, which means a regression
+        warn(f"{traceback.format_exc()}This is a fault in Coalmine, not in your agent.")
+        sys.exit(3)

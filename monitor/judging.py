@@ -1,0 +1,67 @@
+"""Asking an agent's judge, and recording what that costs."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+from ..collectors.model_calls import ModelRequest
+from ..collectors.text_files import read_text
+from ..evals.case import Case
+from ..evals.errors import InputError
+from ..evals.fingerprint import fingerprint
+from ..evals.grade import Grade
+from ..evals.judge import DEFAULT_RUBRIC, VERDICT_SCHEMA, grade_judge, judge_version
+from ..evals.run import AgentRun
+from ..store import spending
+from .config import JudgeConfig
+from .context import Monitor
+
+AT_A_TIME = 8
+
+
+def judge_runs(monitor: Monitor, agent: str, runs: Sequence[tuple[AgentRun, Case | None]]) -> list[Grade]:
+    """One verdict for each run. Only the spending is stored. Never call it inside a transaction."""
+    judge = monitor.config.judge_for(agent)
+    if judge is None:
+        raise InputError(f"{agent} has no judge; set judge.model in the config")
+    rubric, version = rubric_of(judge), version_of(judge)
+    costs: list[float | None] = []
+
+    def chat(prompt: str) -> str:
+        reply = monitor.complete(_request(judge, prompt))
+        costs.append(reply.cost_usd)
+        return reply.text
+
+    def verdict(subject: tuple[AgentRun, Case | None]) -> Grade:
+        return replace(grade_judge(*subject, chat, rubric), version=version)
+
+    with ThreadPoolExecutor(AT_A_TIME, "judge") as pool:
+        grades = list(pool.map(verdict, runs))
+    if costs:
+        with monitor.store.write() as tx:
+            spending.add(tx, [spending.Charge(agent, "judge", monitor.now(), cost) for cost in costs])
+    return grades
+
+
+def rubric_of(judge: JudgeConfig) -> str:
+    rubric = read_text(judge.rubric) if judge.rubric else DEFAULT_RUBRIC
+    if not rubric.strip():
+        raise InputError(f"{judge.rubric}: the rubric is empty")
+    return rubric
+
+
+def version_of(judge: JudgeConfig) -> str:
+    """Changes when the user picks another model or rubric, but not when the provider swaps the model."""
+    return fingerprint([judge.model, judge_version(rubric_of(judge))])
+
+
+def _request(judge: JudgeConfig, prompt: str) -> ModelRequest:
+    return ModelRequest(
+        judge.model,
+        [{"role": "user", "content": prompt}],
+        api_base=judge.api_base,
+        api_key=judge.api_key.get_secret_value() if judge.api_key else None,
+        json_schema=VERDICT_SCHEMA,
+        max_tokens=judge.max_tokens,
+        timeout=judge.timeout.total_seconds(),
+    )
