@@ -150,7 +150,7 @@ def _cell(column: str, text: str) -> Any:
         return text
     if column == "context" and not text.startswith(("[", "{")):
         return text
-    if re.search(r"[{\[,:]\s*[“”„‘’]", text):
+    if re.search(r"[{\[,:]\s*[\u2018-\u201e]", text):
         raise InputError(f"{column}: the spreadsheet made these quotes curly; type straight ones, or none")
     try:
         return parse_yaml(text).value

@@ -32,9 +32,7 @@ def read_rows(path: Path, required: Collection[str]) -> list[Row]:
         if line <= header_line or not any(cells) or list(map(_column, cells)) == header:
             continue
         if any(cells[len(header) :]):
-            raise InputError(
-                f"{path}, line {line}: more cells than columns; put a cell that holds {separator!r} in quotes"
-            )
+            raise InputError(f"{path}, line {line}: more cells than columns; quote cells that hold {separator!r}")
         if named := {name: cell for name, cell in zip(header, cells, strict=False) if name and cell}:
             rows.append(Row(line, named))
     return rows

@@ -61,4 +61,4 @@ def _frozen(value: Any) -> Hashable:
         return frozenset((key, _frozen(item)) for key, item in value.items())
     if isinstance(value, (list, tuple)):
         return tuple(map(_frozen, value))
-    return type(value), repr(value)
+    return type(value).__name__, repr(value)
