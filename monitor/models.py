@@ -40,6 +40,7 @@ _SECRET_SHAPE = re.compile(r"(?<=://)[^/\s@]+(?=@)|(?<=key=)[^&\s'\"]+|(?<=Beare
 
 ATTEMPTS = 4  # of a rate-limited call; nothing else is retried, so that failures stay visible
 LONGEST_PAUSE = 900.0
+FEW_LOGPROBS = 5  # the most that some providers give
 # litellm spends about 14 ms of CPU on a call. In a burst, that would be reported as the model's latency.
 PACE = 0.02
 
@@ -49,7 +50,7 @@ _importing = threading.Lock()
 @dataclass
 class _Endpoint:
     paused_until: float = 0.0
-    refuses: set[str] = field(default_factory=set)
+    instead: dict[str, Any] = field(default_factory=dict)  # what it gets for a parameter that it has refused
 
 
 class Models:
@@ -79,8 +80,7 @@ class Models:
                 held_up = True
                 await asyncio.sleep(pause)
                 await self._take_turn()
-            refused: dict[str, Any] = dict.fromkeys(endpoint.refuses)
-            sent = replace(request, **refused)
+            sent = replace(request, **{k: v for k, v in endpoint.instead.items() if getattr(request, k) is not None})
             try:
                 return await self._send(litellm, sent, deadline - time.monotonic())
             except ModelError as error:
@@ -94,8 +94,8 @@ class Models:
                     raise ModelError(
                         "rate_limit", f"waiting for {request.model}'s rate limit used up the time"
                     ) from None
-                elif error.kind == "refused" and (names := _refused_options(sent, str(error))):
-                    endpoint.refuses |= names
+                elif error.kind == "refused" and (instead := _concessions(sent, str(error))):
+                    endpoint.instead |= instead
                 else:
                     raise
 
@@ -166,9 +166,14 @@ def _arguments(request: ModelRequest) -> dict[str, Any]:
     return {name: value for name, value in arguments.items() if value is not None}
 
 
-def _refused_options(request: ModelRequest, message: str) -> set[str]:
+def _concessions(request: ModelRequest, message: str) -> dict[str, Any]:
     """litellm drops what it knows a model to refuse. For the models that it does not know, the provider tells us."""
-    return {name for name, word in _OPTIONAL.items() if getattr(request, name) is not None and re.search(word, message)}
+    named = [
+        name for name, word in _OPTIONAL.items() if getattr(request, name) is not None and re.search(word, message)
+    ]
+    if "top_logprobs" in named and (request.top_logprobs or 0) > FEW_LOGPROBS:
+        return {"top_logprobs": FEW_LOGPROBS}
+    return dict.fromkeys(named)
 
 
 def _reply(response: Any, request: ModelRequest, latency_ms: float) -> ModelReply:

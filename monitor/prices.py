@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib.metadata import distribution
+from pathlib import Path
 from typing import Any, Protocol
 
 import orjson
@@ -97,7 +98,7 @@ def _listed(models: tuple[str | None, ...], input_tokens: int) -> Price | None:
 @cache
 def _price_list() -> dict[str, list[tuple[int, Price]]]:
     """Read as a file: importing litellm takes seconds."""
-    entries = orjson.loads(distribution("litellm").locate_file(_LIST).read_bytes())
+    entries = orjson.loads(Path(str(distribution("litellm").locate_file(_LIST))).read_bytes())
     return {name: tiers for name, entry in entries.items() if (tiers := _tiers(entry))}
 
 

@@ -157,6 +157,15 @@ def test_a_parameter_that_the_model_refuses_is_dropped_for_good():
     assert not {"temperature", "logprobs"} & provider.requests[3].body.keys()
 
 
+def test_fewer_logprobs_are_asked_for_before_none():
+    def five_at_most(request):
+        many = request.body["top_logprobs"] > 5
+        return Reply("top_logprobs must be at most 5", status=400) if many else Reply("a", logprobs={"a": -0.5})
+
+    with Provider(five_at_most) as provider:
+        assert ask(provider, top_logprobs=20).top_logprobs == {"a": -0.5}
+
+
 @pytest.mark.parametrize("in_environment", [True, False])
 def test_a_key_that_the_provider_echoes_is_not_in_the_error(in_environment, monkeypatch):
     key = "-".join(["very", "private", "value"])

@@ -1,0 +1,52 @@
+"""Which commit an agent's code is at."""
+
+import subprocess
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+
+LENGTH = 7  # fixed: git's own abbreviation grows with the repository, which would rename a commit
+
+
+def commit_at(*folders: Path) -> str | None:
+    """The commit of the first of these folders that is in a git checkout."""
+    for folder in dict.fromkeys(folders):
+        if not any((above / ".git").exists() for above in (folder, *folder.parents)):
+            continue
+        # A checkout mounted into a container has another owner. Reading its HEAD runs none of its hooks.
+        command = ["git", "-c", "safe.directory=*", "rev-parse", "--verify", "HEAD"]
+        try:
+            return (
+                subprocess.run(command, cwd=folder, capture_output=True, check=True, timeout=10)
+                .stdout[:LENGTH]
+                .decode()
+            )
+        except (OSError, subprocess.SubprocessError):
+            continue
+    return None
+
+
+def home_of_module(name: str, folder: Path) -> Path:
+    """The folder that holds a module, found without running it."""
+    if name.endswith(".py"):
+        return (folder / name).resolve().parent
+    top, *below = name.split(".")
+    if (folder / top).is_dir():
+        return next(
+            path for depth in range(len(below), -1, -1) if (path := folder.joinpath(top, *below[:depth])).is_dir()
+        ).resolve()
+    if top.isidentifier() and not (folder / f"{top}.py").exists() and (spec := find_spec(top)) and spec.origin:
+        return Path(spec.origin).parent if spec.has_location else folder
+    return folder
+
+
+def home_of_command(command: Sequence[str], folder: Path) -> Path:
+    """The folder of the script that a command runs, or else of the program, if it is named by a relative path."""
+    program, *arguments = command
+    for word in [*arguments, *([] if Path(program).is_absolute() else [program])]:
+        try:
+            if (folder / word).is_file():
+                return (folder / word).resolve().parent
+        except (OSError, ValueError):  # no possible name of a file, such as a script given inline
+            continue
+    return folder

@@ -1,0 +1,143 @@
+"""The process in which a Python agent makes one run.
+
+It reads its task on stdin and writes two lines: one when the agent is imported (or cannot be), one with the run.
+"""
+
+import asyncio
+import atexit
+import inspect
+import json
+import os
+import site
+import sys
+import sysconfig
+import time
+import traceback
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import reduce
+from importlib import import_module
+from importlib.machinery import SourceFileLoader
+from pathlib import Path
+from types import CodeType, ModuleType
+from typing import Any, NoReturn
+
+from ...evals.run import AgentRun
+from ..records import to_record
+from .agent import encode, failed, read_reply
+
+_INSTALLED = tuple(
+    f"{folder}{os.sep}"
+    for folder in (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+)
+
+
+def main() -> NoReturn:
+    with open(0, "rb", closefd=False) as stdin:
+        task = json.load(stdin)
+    results = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # what the agent or its children print must not be taken for the result
+
+    def report(value: Any) -> None:
+        results.write(encode(value) + b"\n")
+        results.flush()
+
+    try:
+        function = _load(task["target"])
+    except BaseException as error:
+        report({"error": _describe(error)})
+    else:
+        if "request" in task:
+            report({})
+            report(to_record(_call(function, task["request"])))
+        else:
+            report({"libraries": _libraries(task["target"]), "environment": dict(os.environ)})
+    atexit._run_exitfuncs()  # sends the agent's traces and logs; a full shutdown would wait for its threads too
+    with suppress(Exception):
+        sys.stdout.flush()
+    os._exit(0)
+
+
+def is_library(module: ModuleType, target: str) -> bool:
+    """Installed code that is not the agent's own package. Such code does not change with a commit."""
+    spec = getattr(module, "__spec__", None)
+    if spec is None or spec.name.partition(".")[0] == target.partition(":")[0].partition(".")[0]:
+        return False
+    return not spec.has_location or str(spec.origin).startswith(_INSTALLED)
+
+
+def _libraries(target: str) -> list[str]:
+    return [
+        name for name, module in list(sys.modules.items()) if is_library(module, target) and _is_named(module, name)
+    ]
+
+
+def _is_named(module: ModuleType, name: str) -> bool:
+    """Aliases and modules made at run time cannot be imported by their name."""
+    return bool(module.__spec__ and module.__spec__.name == name and module.__spec__.has_location)
+
+
+def _load(target: str) -> Callable[..., Any]:
+    module, _, attribute = target.rpartition(":")
+    sys.argv = [module]
+    sys.path.insert(0, str(Path.cwd()))
+    if module.endswith(".py"):
+        sys.path.insert(0, str(Path(module).absolute().parent))
+        module = Path(module).stem
+    _bypass_bytecode()
+    function: Any = reduce(getattr, attribute.split("."), import_module(module))
+    if not callable(function):
+        raise TypeError(f"{attribute} is not a function")
+    return function  # type: ignore[no-any-return]
+
+
+def _bypass_bytecode() -> None:
+    """A .pyc file passes for current after an edit that keeps the file's size and its time to the second."""
+    cached = SourceFileLoader.get_code
+
+    def get_code(self: SourceFileLoader, fullname: str) -> CodeType | None:
+        if self.path.startswith(_INSTALLED):
+            return cached(self, fullname)
+        return self.source_to_code(self.get_data(self.path), self.path)
+
+    SourceFileLoader.get_code = get_code  # type: ignore[method-assign, assignment]
+
+
+def _call(function: Callable[..., Any], request: Mapping[str, Any]) -> AgentRun:
+    extras = {name: request[name] for name in ("context", "task_id") if _takes(function, name)}
+    started = time.perf_counter()
+    try:
+        reply = function(request["input"], **extras)
+        if inspect.isawaitable(reply):
+            reply = asyncio.run(_awaited(reply))
+        latency_ms = (time.perf_counter() - started) * 1000
+        run = read_reply(reply)
+    except BaseException as error:
+        latency_ms = (time.perf_counter() - started) * 1000
+        run = failed(_describe(error))
+    return run if run.latency_ms is not None else replace(run, latency_ms=latency_ms)
+
+
+async def _awaited(reply: Any) -> Any:
+    return await reply
+
+
+def _takes(function: Callable[..., Any], name: str) -> bool:
+    with suppress(ValueError):  # a function with no signature
+        after_input = list(inspect.signature(function).parameters.values())[1:]
+        return any(p.name == name or p.kind is p.VAR_KEYWORD for p in after_input)
+    return False
+
+
+def _describe(error: BaseException) -> str:
+    """The exception, and the last line of the agent's own code that it passed through."""
+    not_own = (*_INSTALLED, "<", str(Path(__file__).parents[1]))
+    own = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(not_own)]
+    place = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
+    said = str(error)[:2000].encode(errors="replace").decode()
+    return f"{type(error).__name__}{': ' if said else ''}{said}{place}"
+
+
+if __name__ == "__main__":
+    main()

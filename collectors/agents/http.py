@@ -1,0 +1,116 @@
+"""An agent behind a URL."""
+
+import asyncio
+import errno
+import json
+import time
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
+from types import SimpleNamespace
+
+import aiohttp
+
+from ...evals.case import Case
+from ...evals.run import AgentRun
+from ..model_calls import seconds_to_wait
+from .agent import (
+    MAX_REPLY_BYTES,
+    TOO_LARGE,
+    Attempt,
+    encode,
+    excerpt,
+    failed,
+    read_reply,
+    request_for,
+    skipped,
+    timed_out,
+    unreached,
+)
+from .marks import marked_headers
+
+ATTEMPTS = 4  # of a request that is answered with 429; nothing else is sent twice
+_WRONG_DOOR = {301, 302, 303, 307, 308, 401, 403, 404, 405}
+_OUR_SHORTAGE = {errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOBUFS}
+
+
+@dataclass
+class _Exchange:
+    sent: bool = False
+    retry_after: float | None = None
+
+
+@dataclass(frozen=True)
+class HttpAgent:
+    url: str = field(repr=False)
+    headers: Mapping[str, str] = field(repr=False)
+    timeout: float
+    source: str
+
+    @asynccontextmanager
+    async def session(self, trials: int, concurrency: int) -> AsyncIterator[Attempt]:
+        tracing = aiohttp.TraceConfig()
+        tracing.on_request_headers_sent.append(_note_sent)
+        async with aiohttp.ClientSession(
+            # Servers drop a connection after a crash. Reused, it would fail the next trial too.
+            connector=aiohttp.TCPConnector(limit=0, force_close=True),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(),
+            trace_configs=[tracing],
+        ) as client:
+            yield partial(self._attempt, client)
+
+    async def _attempt(self, client: aiohttp.ClientSession, case: Case) -> AgentRun:
+        patience = self.timeout
+        for number in range(1, ATTEMPTS + 1):
+            exchange = _Exchange()
+            run = await self._send(client, case, exchange)
+            if exchange.retry_after is None:
+                return run
+            wait = exchange.retry_after * number
+            if number == ATTEMPTS or wait > patience:
+                break
+            patience -= wait
+            await asyncio.sleep(wait)
+        return skipped("the agent's rate limit held the run back (HTTP 429)")
+
+    async def _send(self, client: aiohttp.ClientSession, case: Case, exchange: _Exchange) -> AgentRun:
+        headers = {"Content-Type": "application/json", **self.headers, **marked_headers(self.source)}
+        data = encode(request_for(case))
+        post = client.post(self.url, data=data, headers=headers, allow_redirects=False, trace_request_ctx=exchange)
+        body = bytearray()
+        started = time.perf_counter()
+        try:
+            async with asyncio.timeout(self.timeout), post as response:
+                async for chunk in response.content.iter_any():
+                    body += chunk
+                    if len(body) > MAX_REPLY_BYTES:
+                        return failed(TOO_LARGE)
+        except TimeoutError:
+            return timed_out(self.timeout) if exchange.sent else unreached(f"no connection within {self.timeout:g} s")
+        except aiohttp.ClientConnectorError as error:
+            if error.errno in _OUR_SHORTAGE:
+                raise
+            return unreached(str(error))
+        except aiohttp.ClientError as error:  # its text can hold the URL, and so a key
+            return failed(f"the agent's reply broke off ({type(error).__name__})")
+        latency_ms = (time.perf_counter() - started) * 1000
+        if response.status == 429:
+            wait = seconds_to_wait(response.headers.get("Retry-After"))
+            exchange.retry_after = 1.0 if wait is None else wait
+        run = _read(response.status, bytes(body))
+        return run if run.latency_ms is not None else replace(run, latency_ms=latency_ms)
+
+
+async def _note_sent(_: aiohttp.ClientSession, context: SimpleNamespace, __: object) -> None:
+    context.trace_request_ctx.sent = True
+
+
+def _read(status: int, body: bytes) -> AgentRun:
+    if status >= 300:
+        return (unreached if status in _WRONG_DOOR else failed)(f"HTTP {status}, with {excerpt(body)}")
+    try:
+        return read_reply(json.loads(body))
+    except (ValueError, RecursionError):
+        return failed(f"the agent's reply is not JSON: {excerpt(body)}")

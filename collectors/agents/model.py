@@ -1,0 +1,124 @@
+"""A bare model as an agent: our own tool loop, with canned tool results."""
+
+import asyncio
+import threading
+from collections.abc import AsyncIterator, Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ...evals.case import Case
+from ...evals.run import AgentRun, ToolCall
+from ..json_values import as_text, clean, decoded
+from ..model_calls import Complete, ModelError, ModelReply, ModelRequest, RequestedCall
+from .agent import Attempt, failed, skipped, timed_out, unreached
+from .canned_tools import CannedTool
+from .marks import marked_headers
+
+MAX_TURNS = 25
+_COUNTS = ("input_tokens", "cached_input_tokens", "output_tokens", "reasoning_tokens", "cost_usd", "latency_ms")
+
+
+@dataclass(frozen=True)
+class ModelAgent:
+    complete: Complete
+    opening: ModelRequest  # the settings and the system prompt; its timeout is the whole run's
+    tools: Mapping[str, CannedTool]
+    source: str
+
+    @asynccontextmanager
+    async def session(self, trials: int, concurrency: int) -> AsyncIterator[Attempt]:
+        yield self._attempt
+
+    async def _attempt(self, case: Case) -> AgentRun:
+        outcome: Future[AgentRun] = Future()
+        abandoned = threading.Event()
+
+        def converse() -> None:
+            if outcome.set_running_or_notify_cancel():
+                try:
+                    outcome.set_result(self._converse(case, abandoned))
+                except Exception as error:
+                    outcome.set_exception(error)
+
+        # Not a pool's thread: a call that is under way would then hold up the program's exit.
+        threading.Thread(target=converse, daemon=True).start()
+        try:
+            return await asyncio.wrap_future(outcome)
+        finally:
+            abandoned.set()
+
+    def _converse(self, case: Case, abandoned: threading.Event) -> AgentRun:
+        definitions = [tool.definition for tool in self.tools.values()]
+        request = replace(self.opening, tools=definitions, headers=marked_headers(self.source))
+        messages = [*request.messages, *_user_messages(case.input)]
+        replies: list[ModelReply] = []
+        calls: list[ToolCall] = []
+        ending = None
+        while ending is None:
+            # Only the model's own time counts: not importing litellm, nor waiting for our turn.
+            left = request.timeout - sum(reply.latency_ms or 0 for reply in replies) / 1000
+            if abandoned.is_set() or left <= 0:
+                ending = timed_out(request.timeout)
+            elif len(replies) > max(MAX_TURNS, case.call_limit or 0):
+                ending = failed(f"the model was still calling tools after {len(replies)} turns")
+            else:
+                try:
+                    reply = self.complete(replace(request, messages=tuple(messages), timeout=left))
+                except ModelError as error:
+                    ending = self._failure(error, reached=bool(replies))
+                    break
+                replies.append(reply)
+                made = [self._call(requested, case) for requested in reply.tool_calls]
+                calls += made
+                messages += _turn(reply, made)
+                ending = None if made else AgentRun(final_answer=clean(reply.text))
+        return replace(ending, tool_calls=tuple(calls), requested_model=request.model, **_usage(replies, ending))
+
+    def _call(self, requested: RequestedCall, case: Case) -> ToolCall:
+        name, args = clean(requested.name), clean(decoded(requested.arguments or "{}"))
+        if not isinstance(args, dict):
+            return ToolCall(name, clean(requested.arguments), error="the arguments are not a JSON object")
+        if name not in self.tools:
+            return ToolCall(name, args, error="there is no such tool")
+        return self.tools[name].call(name, args, case.context)
+
+    def _failure(self, error: ModelError, reached: bool) -> AgentRun:
+        if error.kind == "timeout":
+            return timed_out(self.opening.timeout)
+        if error.kind == "rate_limit":
+            return skipped(str(error))
+        return (failed if reached or error.kind == "error" else unreached)(str(error))
+
+
+def _user_messages(given: Any) -> list[Mapping[str, Any]]:
+    if isinstance(given, list) and given and all(isinstance(item, dict) and "role" in item for item in given):
+        return given
+    return [{"role": "user", "content": as_text(given)}]
+
+
+def _turn(reply: ModelReply, made: Sequence[ToolCall]) -> list[Mapping[str, Any]]:
+    requests = [
+        {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
+        for call in reply.tool_calls
+    ]
+    results = [
+        {"role": "tool", "tool_call_id": asked.id, "content": f"Error: {c.error}" if c.error else as_text(c.result)}
+        for asked, c in zip(reply.tool_calls, made, strict=True)
+    ]
+    return [{"role": "assistant", "content": reply.text or None, "tool_calls": requests}, *results]
+
+
+def _usage(replies: Sequence[ModelReply], ending: AgentRun) -> dict[str, Any]:
+    """Totals over the turns. One unknown term makes a total unknown."""
+    if not replies:
+        return {}
+    totals: dict[str, Any] = {}
+    for name in _COUNTS:
+        terms = [getattr(reply, name) for reply in replies]
+        if name in ("cached_input_tokens", "reasoning_tokens") and any(terms):  # providers leave out a zero
+            terms = [term or 0 for term in terms]
+        totals[name] = None if None in terms else sum(terms)
+    totals["latency_ms"] = ending.latency_ms or totals["latency_ms"]
+    return totals | {name: clean(getattr(replies[-1], name)) for name in ("served_model", "system_fingerprint")}

@@ -1,0 +1,138 @@
+"""Agents that run on this machine, a new process for each run: a Python function or a command."""
+
+import json
+import re
+import shutil
+import sys
+from collections import deque
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ...evals.case import Case
+from ...evals.run import AgentRun
+from . import wardens as launching
+from .agent import (
+    MAX_REPLY_BYTES,
+    TOO_LARGE,
+    Attempt,
+    encode,
+    excerpt,
+    failed,
+    read_reply,
+    request_for,
+    timed_out,
+    unreached,
+)
+from .warden import Ending, Job
+from .wardens import Wardens, python_command
+
+IMPORT_SECONDS = 60.0  # or the agent's timeout, if that is longer
+EXIT_SECONDS = 5.0  # for its exit handlers, after the run
+_NO_LIBRARIES = {"target": "", "libraries": [], "environment": {}}
+_LINE_OPENING = re.compile(r'^(?:\{|\[\s*\{)\s*"', re.MULTILINE)
+_RECORD_KEYS = {"final_answer", "finalAnswer", "tool_calls", "toolCalls", "messages"}
+
+
+@dataclass(frozen=True)
+class PythonAgent:
+    target: str
+    timeout: float
+    wardens: Wardens
+
+    @asynccontextmanager
+    async def session(self, trials: int, concurrency: int) -> AsyncIterator[Attempt]:
+        async with AsyncExitStack() as stack:
+            if trials > 2:  # fewer are sooner done than prepared for
+                imported = self._imported(*await self.wardens.run(self._job({})))
+                if isinstance(imported, AgentRun):
+
+                    async def fail_alike(_: Case) -> AgentRun:
+                        return imported
+
+                    yield fail_alike
+                    return
+                for preload in ({"target": self.target, **imported}, _NO_LIBRARIES):
+                    if not launching.CAN_FORK or await stack.enter_async_context(self.wardens.nursery(preload)):
+                        break
+            yield self._attempt
+
+    async def _attempt(self, case: Case) -> AgentRun:
+        ending, output = await self.wardens.run(self._job({"request": request_for(case)}))
+        if isinstance(imported := self._imported(ending, output), AgentRun):
+            return imported
+        _, *lines, _ = output.split(b"\n")
+        return read_reply(json.loads(lines[0])) if lines else _failure(ending, self.timeout)
+
+    def _job(self, task: dict[str, Any]) -> Job:
+        limits = [max(IMPORT_SECONDS, self.timeout), *([self.timeout] if task else []), EXIT_SECONDS]
+        stdin = encode({"target": self.target, **task}).decode()
+        return Job(python_command("function"), stdin, limits, MAX_REPLY_BYTES, forkable=True)
+
+    def _imported(self, ending: Ending, output: bytes) -> dict[str, Any] | AgentRun:
+        """What the process said once it had imported the agent, or the run that tells why it did not."""
+        if ending.kind == "overflow":
+            return failed(TOO_LARGE)
+        line, ended, _ = output.partition(b"\n")
+        said: dict[str, Any] = json.loads(line) if ended else {"error": _failure(ending, IMPORT_SECONDS).error}
+        return unreached(f"cannot import {self.target}: {said['error']}") if "error" in said else said
+
+
+@dataclass(frozen=True)
+class CommandAgent:
+    command: Sequence[str]
+    timeout: float
+    wardens: Wardens
+
+    @asynccontextmanager
+    async def session(self, trials: int, concurrency: int) -> AsyncIterator[Attempt]:
+        async with AsyncExitStack() as stack:
+            if launching.CAN_FORK:
+                await stack.enter_async_context(self.wardens.nursery(_NO_LIBRARIES))
+            yield self._attempt
+
+    async def _attempt(self, case: Case) -> AgentRun:
+        program, *arguments = self.command
+        if sys.platform == "win32":  # which does not find `npx.cmd` for `npx` by itself
+            program = shutil.which(program, path=self.wardens.environment.get("PATH")) or program
+        job = Job([program, *arguments], encode(request_for(case)).decode() + "\n", [self.timeout], MAX_REPLY_BYTES)
+        ending, output = await self.wardens.run(job)
+        if ending.kind == "unstarted":
+            return unreached(f"cannot start {program}: {ending.errors}")
+        if ending.kind != "exit":
+            return _failure(ending, self.timeout)
+        printed = _printed_reply(output.decode("utf-8-sig", errors="replace"))
+        run = (
+            failed(f"the agent printed no JSON record, but {excerpt(output)}")
+            if printed is None
+            else read_reply(printed)
+        )
+        if ending.code:
+            cause = (printed is not None and run.error) or _failure(ending, self.timeout).error
+            run = replace(run, status="error", error=cause)
+        return run if run.latency_ms is not None else replace(run, latency_ms=ending.seconds * 1000)
+
+
+def _failure(ending: Ending, timeout: float) -> AgentRun:
+    if ending.kind == "timeout":
+        return timed_out(timeout)
+    if ending.kind == "overflow":
+        return failed(TOO_LARGE)
+    how = f"was killed by signal {-ending.code}" if ending.code < 0 else f"exited with code {ending.code}"
+    last_words = " ".join(ending.errors.split())[-500:]
+    return failed(f"the agent {how}{': ' if last_words else ''}{last_words}")
+
+
+def _printed_reply(output: str) -> Any:
+    """All of the output or, among log lines, the last JSON value that starts a line and looks like a reply."""
+    with suppress(ValueError, RecursionError):
+        return json.loads(output)
+    found = []
+    for opening in reversed(deque(_LINE_OPENING.finditer(output), maxlen=200)):
+        with suppress(ValueError, RecursionError):
+            value = json.JSONDecoder().raw_decode(output, opening.start())[0]
+            if isinstance(value, dict) and value.keys() & _RECORD_KEYS:
+                return value
+            found.append(value)
+    return next((value for value in found if isinstance(value, list) or value.keys() <= {"error", "status"}), None)

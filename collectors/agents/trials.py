@@ -1,0 +1,89 @@
+"""Running many trials at once, for a caller that is not asynchronous."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import Callable, Generator, Sequence
+from contextlib import suppress
+from queue import SimpleQueue
+from typing import Generic, NamedTuple, TypeVar
+
+from ...evals.case import Case
+from ...evals.run import AgentRun
+from .agent import Agent, skipped
+
+log = logging.getLogger(__name__)
+Start = TypeVar("Start")
+
+
+class Trial(NamedTuple, Generic[Start]):
+    position: int
+    start: Start
+    run: AgentRun
+
+
+def attempt_all(
+    agent: Agent, cases: Sequence[Case], concurrency: int, note_start: Callable[[], Start], stop: threading.Event
+) -> Generator[Trial[Start], None, None]:
+    """Yield one trial for each case, as they end, each with what `note_start` said just before it.
+
+    The trials run on a thread of their own, so whatever the caller does between two of them enters no latency.
+    After `stop`, or a fault of our own, the unfinished ones are skipped.
+    """
+    ended: SimpleQueue[Trial[Start] | str] = SimpleQueue()
+    abandoned = threading.Event()
+
+    async def work() -> None:
+        waiting = iter(enumerate(cases))
+
+        async def take_trials() -> None:
+            for position, case in waiting:
+                if stop.is_set():
+                    return
+                start = note_start()
+                try:
+                    run = await attempt(case)
+                except Exception as error:
+                    log.exception("could not run %r", case.task_id)
+                    run = skipped(_our_fault(error))
+                ended.put(Trial(position, start, run))
+
+        async with agent.session(len(cases), concurrency) as attempt, asyncio.TaskGroup() as group:
+            for _ in range(min(concurrency, len(cases))):
+                group.create_task(take_trials())
+
+    async def work_until_stopped() -> None:
+        task = asyncio.create_task(work())
+        while not (task.done() or stop.is_set() or abandoned.is_set()):
+            await asyncio.wait([task], timeout=0.1)
+        task.cancel()
+        with suppress(asyncio.CancelledError):
+            await task
+
+    def run_loop() -> None:
+        cause = "the round was stopped"
+        try:
+            asyncio.run(work_until_stopped())
+        except Exception as error:
+            log.exception("could not run a round")
+            cause = _our_fault(error)
+        finally:
+            ended.put(cause)
+
+    thread = threading.Thread(target=run_loop, name="trials", daemon=True)
+    thread.start()
+    unfinished = set(range(len(cases)))
+    try:
+        while not isinstance(next_one := ended.get(), str):
+            unfinished.remove(next_one.position)
+            yield next_one
+        if unfinished:
+            start = note_start()
+            yield from (Trial(position, start, skipped(next_one)) for position in sorted(unfinished))
+    finally:
+        abandoned.set()
+        thread.join()
+
+
+def _our_fault(error: Exception) -> str:
+    return f"Coalmine could not run the agent: {type(error).__name__}: {error}"

@@ -1,0 +1,180 @@
+"""The process that watches over one run of a Python or command agent, and kills all that the run started.
+
+It reads a `Job` as a line on stdin, and answers with an `Ending` as a line, followed by the agent's output.
+Stdin is also its lifeline: when that closes, Coalmine has stopped or been killed, and the agent must go too.
+"""
+
+import ctypes
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from queue import Empty, SimpleQueue
+from typing import Literal, NamedTuple, NoReturn
+
+import psutil
+
+ERRORS_KEPT = 2000
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+@dataclass(frozen=True)
+class Job:
+    command: list[str]
+    stdin: str
+    limits: list[float]  # seconds; each line of output starts the next limit, as long as there is one
+    max_bytes: int
+    forkable: bool = False  # the command is `function.py`, which a fork can run without starting Python again
+
+
+@dataclass(frozen=True)
+class Ending:
+    kind: Literal["exit", "timeout", "overflow", "unstarted"]
+    code: int = 0
+    errors: str = ""  # the end of stderr
+    seconds: float = 0.0
+
+
+class _Child(NamedTuple):
+    pid: int
+    wait: Callable[[], int]
+
+
+def main(in_place: Callable[[], NoReturn] | None = None) -> NoReturn:
+    with open(0, "rb", closefd=False) as stdin:
+        line = stdin.readline()
+    if line:
+        if sys.platform == "linux":  # orphans become our children, so that none gets away by starting a session
+            ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        job = Job(**json.loads(line))
+        ending, output = _watch(job, in_place if job.forkable else None)
+        with suppress(OSError), open(1, "wb", closefd=False) as stdout:
+            stdout.write(json.dumps(asdict(ending)).encode() + b"\n" + output)
+    os._exit(0)
+
+
+def _watch(job: Job, in_place: Callable[[], NoReturn] | None) -> tuple[Ending, bytes]:
+    (its_stdin, feed), (stdout, its_stdout), (stderr, its_stderr) = os.pipe(), os.pipe(), os.pipe()
+    its_ends = (its_stdin, its_stdout, its_stderr)
+    started = time.monotonic()
+    try:
+        child = _fork(in_place, its_ends, (feed, stdout, stderr)) if in_place else _spawn(job.command, its_ends)
+    except (BlockingIOError, MemoryError):
+        raise  # this machine is out of processes or memory, which is not the agent's doing
+    except OSError as error:
+        return Ending("unstarted", errors=error.strerror or str(error)), b""
+    for end in its_ends:
+        os.close(end)
+
+    events: SimpleQueue[Ending | None] = SimpleQueue()  # None is a line of output
+    output, errors = bytearray(), bytearray()
+
+    def give_input() -> None:
+        with suppress(OSError), os.fdopen(feed, "wb") as pipe:
+            pipe.write(job.stdin.encode())
+
+    def take_output() -> None:
+        while chunk := os.read(stdout, 2**16):
+            output.extend(chunk)
+            if len(output) > job.max_bytes:
+                events.put(Ending("overflow"))
+                return
+            for _ in range(min(chunk.count(b"\n"), len(job.limits) - 1)):
+                events.put(None)
+
+    def take_errors() -> None:
+        while chunk := os.read(stderr, 2**16):
+            errors[:] = (errors + chunk)[-ERRORS_KEPT:]
+
+    def hold_lifeline() -> None:
+        with suppress(OSError):
+            os.read(0, 1)
+        events.put(Ending("timeout"))
+
+    def await_exit() -> None:
+        events.put(Ending("exit", child.wait()))
+
+    threads = [
+        threading.Thread(target=task) for task in (take_output, take_errors, give_input, hold_lifeline, await_exit)
+    ]
+    for thread in threads:
+        thread.start()
+    for stop in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(stop, lambda *_: sys.exit(1))
+    try:
+        ending = _await_ending(events, job.limits)
+        seconds = time.monotonic() - started
+    except SystemExit:  # told to stop, as a service manager tells every process: no verdict on the agent
+        _kill_all(child.pid)
+        os._exit(1)
+    _kill_all(child.pid)
+    for reader in threads[:2]:
+        reader.join(5)
+    kind = "overflow" if len(output) > job.max_bytes else ending.kind
+    return Ending(kind, ending.code, errors.decode(errors="replace"), seconds), b"" if kind == "overflow" else bytes(
+        output
+    )
+
+
+def _await_ending(events: SimpleQueue[Ending | None], limits: list[float]) -> Ending:
+    deadline = time.monotonic() + limits[0]
+    later = iter(limits[1:])
+    try:
+        while (event := events.get(timeout=max(0, deadline - time.monotonic()))) is None:
+            if (limit := next(later, None)) is not None:
+                deadline = time.monotonic() + limit
+    except Empty:
+        return Ending("timeout")
+    return event
+
+
+def _spawn(command: list[str], ends: tuple[int, int, int]) -> _Child:
+    process = subprocess.Popen(command, stdin=ends[0], stdout=ends[1], stderr=ends[2], start_new_session=True)
+    return _Child(process.pid, process.wait)
+
+
+def _fork(run: Callable[[], NoReturn], its_ends: tuple[int, int, int], our_ends: tuple[int, int, int]) -> _Child:
+    if pid := os.fork():
+        return _Child(pid, lambda: os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+    try:
+        os.setsid()
+        for number, end in enumerate(its_ends):
+            os.dup2(end, number)
+        for end in (*its_ends, *our_ends):
+            os.close(end)
+        run()
+    finally:
+        os._exit(1)
+
+
+def _kill_all(group: int) -> None:
+    """Kill until nothing is left, since a process may start another while we look."""
+    patience = time.monotonic() + 5
+    while time.monotonic() < patience:
+        found = psutil.Process().children(recursive=True)  # before their parents die and the trail is lost
+        if sys.platform != "win32":
+            with suppress(OSError):
+                os.killpg(group, signal.SIGKILL)
+        if not sum(map(_kill, found)):
+            return
+        time.sleep(0.005)
+
+
+def _kill(process: psutil.Process) -> bool:
+    """Whether it was still running."""
+    try:
+        running: bool = process.status() != psutil.STATUS_ZOMBIE
+        process.kill()
+    except psutil.Error:
+        return False
+    return running
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,97 @@
+"""Starting a round's wardens: forked from a nursery on Linux, else each as a new program."""
+
+import asyncio
+import json
+import socket
+import subprocess
+import sys
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from .warden import Ending, Job
+
+CAN_FORK = sys.platform == "linux"  # on macOS, system libraries crash in a fork
+START_SECONDS = 60.0
+
+
+def python_command(module: str) -> list[str]:
+    return [sys.executable, "-P", "-m", f"{__package__}.{module}"]  # -P: the user's files must not shadow ours
+
+
+@dataclass
+class Wardens:
+    folder: Path
+    environment: Mapping[str, str] = field(repr=False)
+    _nursery: socket.socket | None = None
+
+    async def run(self, job: Job) -> tuple[Ending, bytes]:
+        """Cancelling this closes the warden's lifeline, upon which it kills the agent."""
+        async with AsyncExitStack() as stack:
+            reader, writer = await stack.enter_async_context(self._forked() if self._nursery else self._spawned())
+            writer.write(json.dumps(asdict(job)).encode() + b"\n")
+            async with asyncio.timeout(sum(job.limits) + START_SECONDS):
+                ending, _, output = (await reader.read()).partition(b"\n")
+        if not ending:
+            raise ChildProcessError("the process that watched over the agent was stopped")
+        return Ending(**json.loads(ending)), output
+
+    @asynccontextmanager
+    async def nursery(self, preload: Mapping[str, Any]) -> AsyncIterator[bool]:
+        """Fork the wardens while this lasts. Yields False, and changes nothing, if the nursery proves unsafe."""
+        ours, its = socket.socketpair()
+        loop = asyncio.get_running_loop()
+        with ours:
+            with its:
+                process = await self._start("nursery", stdin=its, stdout=subprocess.DEVNULL)
+            try:
+                ours.setblocking(False)
+                with suppress(OSError):
+                    async with asyncio.timeout(START_SECONDS):
+                        await loop.sock_sendall(ours, json.dumps(preload).encode() + b"\n")
+                        self._nursery = ours if await loop.sock_recv(ours, 1) else None
+                ours.setblocking(True)
+                yield self._nursery is not None
+            finally:
+                self._nursery = None
+                with suppress(ProcessLookupError):
+                    process.kill()
+                await process.wait()
+
+    @asynccontextmanager
+    async def _forked(self) -> AsyncIterator[tuple[asyncio.StreamReader, asyncio.StreamWriter]]:
+        assert self._nursery
+        ours, its = socket.socketpair()
+        with its:
+            reader, writer = await asyncio.open_connection(sock=ours)
+            try:
+                socket.send_fds(self._nursery, [b"w"], [its.fileno()])
+                its.close()
+                yield reader, writer
+            finally:
+                writer.transport.abort()
+
+    @asynccontextmanager
+    async def _spawned(self) -> AsyncIterator[tuple[asyncio.StreamReader, asyncio.StreamWriter]]:
+        process = await self._start("warden", stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        assert process.stdin
+        assert process.stdout
+        try:
+            yield process.stdout, process.stdin
+        finally:
+            process.stdin.close()
+            await process.stdout.read()
+            await process.wait()
+
+    async def _start(self, module: str, stdin: Any, stdout: Any) -> asyncio.subprocess.Process:
+        return await asyncio.create_subprocess_exec(
+            *python_command(module),
+            cwd=self.folder,
+            env=self.environment,
+            stdin=stdin,
+            stdout=stdout,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,  # whatever ends Coalmine's process group must leave them to clean up
+        )
