@@ -50,7 +50,7 @@ class TooLarge(InputError):
 def read_json(path: Path | str) -> Iterator[Entry | Problem]:
     """Each line of JSON Lines, or each item of an array, or the one object of a file."""
     try:
-        with open_file(path) as stream:
+        with Path(path).open("rb") as stream:
             yield from json_in_stream(stream, str(path))
     except OSError as error:
         yield Problem(str(path), error.strerror or str(error))
@@ -58,10 +58,6 @@ def read_json(path: Path | str) -> Iterator[Entry | Problem]:
 
 def json_in_body(body: bytes) -> Iterator[Entry | Problem]:
     return json_in_stream(io.BytesIO(gunzip(body)), "")
-
-
-def open_file(path: Path | str) -> io.BufferedReader:
-    return Path(path).open("rb")
 
 
 def gunzip(body: bytes, limit: int = MAX_BODY_BYTES) -> bytes:

@@ -190,7 +190,7 @@ def _tool_call(value: Any) -> ToolCall:
         call = {key.strip().lower(): item for key, item in call.items()} | as_dict(call.get("function"))
     if not (name := _name(first(call, "name", "tool", "tool_name") or "")):
         raise InputError(f"the call {_shown(value)} has no name")
-    args = next((call[key] for key in ("args", "arguments", "input", "parameters") if key in call), {})
+    args: Any = next((call[key] for key in ("args", "arguments", "input", "parameters") if key in call), {})
     latency = call.get("latency_ms")
     return ToolCall(
         name,
@@ -229,9 +229,8 @@ def _score(value: Any) -> float:
 def _grade(value: Any) -> Grade:
     grade = as_dict(value)
     outcome: Any = _choice(Outcome)(grade.get("outcome", value))
-    score = (
-        None if outcome == "ungraded" else _score(outcome == "pass" if grade.get("score") is None else grade["score"])
-    )
+    given = outcome == "pass" if grade.get("score") is None else grade["score"]
+    score = None if outcome == "ungraded" else _score(given)
     return Grade(outcome, score, as_text(grade.get("reason") or ""), _name(grade.get("version") or "") or "")
 
 

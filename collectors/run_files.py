@@ -1,31 +1,133 @@
-"""Runs from files and request bodies."""
+"""Runs from files and request bodies: run records, transcripts, call logs, MCP logs and traces."""
 
+import hashlib
+import io
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from ..evals.errors import InputError
 from ..evals.run import AgentRun
-from .json_files import Entry, Problem, json_in_body, read_json
+from .json_files import Entry, Problem, gunzip, json_in_body, json_in_stream, read_json
+from .json_values import clean, digest
 from .records import parse_record
+from .traces import assembly, call_logs, litellm_logs, otlp, otlp_json
+from .traces.pieces import Batch, Piece
+from .transcripts import mcp
+from .transcripts.events import Event
+from .transcripts.messages import is_message, read_message, read_messages
+from .transcripts.turns import by_turn
 
 __all__ = ["Problem", "read_runs", "runs_in_body"]
 
+_PROTOBUF = {".pb", ".binpb"}
 
-def read_runs(*paths: Path | str) -> Iterator[AgentRun | Problem]:
-    for path in paths:
-        yield from _runs(read_json(path))
+
+def read_runs(*paths: Path | str, stable_ids: bool = False) -> Iterator[AgentRun | Problem]:
+    """The runs in file order; those from traces come last, since a trace may be spread over the files.
+
+    With `stable_ids`, a run that has no id gets one from its file's content and its position there.
+    """
+    reader = _Reader()
+    for path in map(Path, paths):
+        if _PROTOBUF.intersection(path.suffixes[-2:]):
+            yield from reader.read_protobuf(path)
+        elif stable_ids:
+            yield from _named(reader, path)
+        else:
+            yield from reader.read(read_json(path))
+    yield from reader.assembled()
 
 
 def runs_in_body(body: bytes) -> Iterator[AgentRun | Problem]:
-    return _runs(json_in_body(body))
+    """Raises TooLarge, or InputError for damaged gzip, before anything is read."""
+    return _in_body(json_in_body(body))
 
 
-def _runs(entries: Iterable[Entry | Problem]) -> Iterator[AgentRun | Problem]:
-    for entry in entries:
-        if isinstance(entry, Problem):
-            yield entry
-            continue
+def _in_body(entries: Iterable[Entry | Problem]) -> Iterator[AgentRun | Problem]:
+    reader = _Reader()
+    yield from reader.read(entries)
+    yield from reader.assembled()
+
+
+def _named(reader: "_Reader", path: Path) -> Iterator[AgentRun | Problem]:
+    try:
+        with path.open("rb") as file:
+            stream = file if file.seekable() else io.BufferedReader(io.BytesIO(file.read()))
+            content = hashlib.file_digest(stream, "sha256").hexdigest()
+            stream.seek(0)
+            for number, run in enumerate(reader.read(json_in_stream(stream, str(path)))):
+                yield run if isinstance(run, Problem) or run.id else replace(run, id=digest(f"{content} {number}"))
+    except OSError as error:
+        yield Problem(str(path), error.strerror or str(error))
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self._pieces: list[Piece] = []
+
+    def read(self, entries: Iterable[Entry | Problem]) -> Iterator[AgentRun | Problem]:
+        opening: Entry | None = None  # of the transcript being read: an array, or a message a line
+        events: list[Event] = []
+        log, log_place = mcp.McpLog(), ""
+        for entry in entries:
+            if isinstance(entry, Problem):
+                yield entry
+                continue
+            continues = opening is not None and opening.array == entry.array and is_message(entry.value)
+            if opening and not continues:
+                yield from _parsed(by_turn(events), opening.place)
+                opening, events = None, []
+            try:
+                if continues or is_message(entry.value):
+                    opening = opening or entry
+                    events += read_message(clean(entry.value))
+                elif message := mcp.message_in(entry.value):
+                    log_place = log_place or entry.place
+                    log.add(clean(message))
+                else:
+                    yield from self._read_value(entry.value, entry.place)
+            except InputError as error:
+                yield Problem(entry.place, str(error))
+        if opening:
+            yield from _parsed(by_turn(events), opening.place)
+        yield from _parsed(log.records(), log_place)
+
+    def read_protobuf(self, path: Path) -> Iterator[Problem]:
         try:
-            yield parse_record(entry.value)
+            body = gunzip(path.read_bytes())
+            # Nothing in the encoding says which signal it is, but a log record does not read as a span.
+            batch = otlp.read_otlp(body, "logs" if "logs" in path.name.split(".") else "traces", is_json=False)
+        except (OSError, InputError) as error:
+            yield Problem(str(path), getattr(error, "strerror", None) or str(error))
+        else:
+            yield from self._keep(batch, str(path))
+
+    def assembled(self) -> Iterator[AgentRun | Problem]:
+        for record in assembly.records((piece.trace_id, piece.id, piece.payload) for piece in self._pieces):
+            yield from _parsed([record], f"trace {record['id']}")
+
+    def _read_value(self, value: Any, place: str) -> Iterator[AgentRun | Problem]:
+        if otlp_json.is_export(value):
+            yield from self._keep(otlp.read_export(value), place)
+        elif litellm_logs.is_entry(value):
+            self._pieces += litellm_logs.read_entry(value)
+        elif call_logs.is_call(value):
+            self._pieces.append(call_logs.read_call(clean(value), len(self._pieces)))
+        elif isinstance(value, list) and any(map(is_message, value)):
+            yield from _parsed(by_turn(read_messages(clean(value))), place)
+        else:
+            yield parse_record(value)
+
+    def _keep(self, batch: Batch, place: str) -> Iterator[Problem]:
+        self._pieces += batch.pieces
+        return (Problem(place, cause) for cause in batch.rejected)
+
+
+def _parsed(records: Iterable[dict[str, Any]], place: str) -> Iterator[AgentRun | Problem]:
+    for record in records:
+        try:
+            yield parse_record(record)
         except InputError as error:
-            yield Problem(entry.place, str(error))
+            yield Problem(place, str(error))

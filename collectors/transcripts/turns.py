@@ -15,18 +15,20 @@ def by_turn(events: Sequence[Event]) -> Iterator[dict[str, Any]]:
     """One record for each time that the user spoke and the agent went to work."""
     starts = _turn_starts(events)
     history: list[str] = []
+    tools: list[str] = []
     for start, end in zip(starts, [*starts[1:], len(events)], strict=True):
         turn = events[start:end]
         if len(starts) == 1 or any(map(is_from_model, turn)):
-            yield _record(history, turn)
+            yield _record(history, tools, turn)
         history = trimmed([*history, *supplied(turn)])
+        tools = trimmed([*tools, *tools_called(turn)])
 
 
 def as_one_run(events: Sequence[Event], given_input: Any = None) -> dict[str, Any]:
     """The whole conversation as one record, or from the turn on in which the user said `given_input`."""
     asked = [at for at, event in enumerate(events) if is_from_user(event) and event == Said("user", given_input)]
     start = asked[-1] if asked else 0
-    return _record(supplied(events[:start]), events[start:])
+    return _record(supplied(events[:start]), tools_called(events[:start]), events[start:])
 
 
 def is_from_user(event: Event) -> bool:
@@ -46,6 +48,10 @@ def supplied(events: Iterable[Event]) -> list[str]:
         elif isinstance(event, Said) and event.role != "assistant" and event.text:
             texts.append(event.text)
     return texts
+
+
+def tools_called(events: Iterable[Event]) -> list[str]:
+    return list({event.name: None for event in events if isinstance(event, Call)})
 
 
 def trimmed(history: list[str]) -> list[str]:
@@ -91,7 +97,7 @@ def _turn_starts(events: Sequence[Event]) -> list[int]:
     return starts
 
 
-def _record(history: list[str], events: Sequence[Event]) -> dict[str, Any]:
+def _record(history: list[str], earlier_tools: list[str], events: Sequence[Event]) -> dict[str, Any]:
     question: Said | None = None
     replies, replying = 0, False
     for event in events:
@@ -109,5 +115,5 @@ def _record(history: list[str], events: Sequence[Event]) -> dict[str, Any]:
         "tool_calls": tool_calls(events),
         "final_answer": final_answer(events),
         **total([event for event in events if isinstance(event, Usage)]),
-        "metadata": {"llm_calls": replies} if replies else {},
+        "metadata": {key: value for key, value in (("llm_calls", replies), ("earlier_tools", earlier_tools)) if value},
     }

@@ -1,0 +1,148 @@
+"""Which steps belong together: logs with their span, two reports of one call, one run spread over traces."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from .step import Step, has_content
+
+_MAX_CANDIDATES = 16  # where a client uses one id again and again, only the latest uses are looked at
+_MAX_ANCESTORS = 6
+
+
+def in_order(step: Step) -> tuple[int, int, int, str]:
+    """By start, and the outer span first."""
+    return step.start, -step.end, step.position, step.span_id
+
+
+def with_notes_merged(trace: Sequence[Step]) -> list[Step]:
+    steps = [step for step in trace if step.kind != "note"]
+    if len(steps) == len(trace):
+        return steps
+    notes: dict[str, Step] = {}
+    for note in sorted((step for step in trace if step.kind == "note"), key=in_order):
+        whole = notes.setdefault(note.span_id, note)
+        if whole is not note and (whole.usage or note.usage):
+            whole.absorb(note)
+        elif whole is not note:
+            whole.prompt += note.prompt
+            whole.reply += note.reply
+    for step in steps:
+        if step.kind == "model" and step.span_id in notes:
+            step.absorb(notes.pop(step.span_id))
+    for note in notes.values():  # their spans were not sent
+        note.kind, note.parent_id = "model", note.span_id
+        steps.append(note)
+    return steps
+
+
+def grouped(traces: dict[str, list[Step]]) -> list[list[Step]]:
+    """The steps of each trace, joined by those of the lone calls that repeat or continue its calls."""
+    lone = {trace_id for trace_id, steps in traces.items() if any(step.is_lone for step in steps)}
+    if not lone:
+        return list(traces.values())
+    leader = {trace_id: trace_id for trace_id in traces}
+
+    def leader_of(trace_id: str) -> str:
+        while leader[trace_id] != trace_id:
+            leader[trace_id] = trace_id = leader[leader[trace_id]]
+        return trace_id
+
+    calls = sorted(
+        (step for steps in traces.values() for step in steps if step.kind in ("model", "tool")), key=in_order
+    )
+    for earlier, later in (*_repeats(calls), *_continuations(calls)):
+        kept, joined = leader_of(earlier.trace_id), leader_of(later.trace_id)
+        if joined not in lone:
+            kept, joined = joined, kept
+        if joined in lone:
+            leader[joined] = kept
+    groups: dict[str, list[Step]] = defaultdict(list)
+    for trace_id, steps in traces.items():
+        groups[leader_of(trace_id)] += steps
+    return list(groups.values())
+
+
+def distinct(steps: Sequence[Step]) -> list[Step]:
+    """These ordered steps, with each call once, however many libraries reported it."""
+    by_id = {step.span_id: step for step in steps}
+    inner: dict[str, list[Step]] = defaultdict(list)
+    for step in steps:
+        if step.kind in ("model", "tool") and (outer := _same_call_around(step, by_id)):
+            inner[outer.span_id].append(step)
+    repeated: set[int] = set()
+    for span_id, within in reversed(inner.items()):
+        outer = by_id[span_id]
+        if outer.kind == "model" and sum(has_content(step.reply) or bool(step.response_id) for step in within) > 1:
+            outer.kind = "agent"  # it sums up several calls
+            continue
+        for step in reversed(within):
+            outer.absorb(step)
+            repeated.add(id(step))
+    for earlier, later in _repeats([step for step in steps if id(step) not in repeated]):
+        earlier.absorb(later)
+        repeated.add(id(later))
+    return [step for step in steps if id(step) not in repeated]
+
+
+def _same_call_around(step: Step, by_id: dict[str, Step]) -> Step | None:
+    outer = step
+    for _ in range(_MAX_ANCESTORS):
+        parent = by_id.get(outer.parent_id)
+        if parent is None or parent is step:
+            return None
+        if parent.kind != "other":
+            same_tool = step.kind == "model" or [c.name for c in parent.calls] == [c.name for c in step.calls]
+            return parent if parent.kind == step.kind and same_tool else None
+        outer = parent
+    return None
+
+
+def _repeats(steps: Sequence[Step]) -> Iterator[tuple[Step, Step]]:
+    """Pairs of reports of one call. An id alone does not settle it: local models and mocks reuse theirs."""
+    seen: dict[tuple[str, str], list[Step]] = defaultdict(list)
+    for step in steps:
+        if step.kind not in ("model", "tool"):
+            continue
+        ids = [
+            step.response_id,
+            *(call.id for call in step.calls[:1]),
+            step.error and step.kind == "model" and "failed",
+        ]
+        keys = [(step.kind, key) for key in ids if key]
+        candidates = (other for key in keys for other in seen[key][-_MAX_CANDIDATES:])
+        if original := next((other for other in candidates if _is_repeat(other, step)), None):
+            yield original, step
+        else:
+            for key in keys:
+                seen[key].append(step)
+
+
+def _is_repeat(one: Step, other: Step) -> bool:
+    if not one.overlaps(other) or not _same_question(one, other):
+        return False
+    if one.client != other.client:
+        return not (one.response_id and other.response_id) or one.response_id == other.response_id
+    return bool(one.response_id) and (one.response_id, one.reply) == (other.response_id, other.reply)
+
+
+def _continuations(steps: Sequence[Step]) -> Iterator[tuple[Step, Step]]:
+    """Pairs of a model call, and a step that carries the result of a tool that it asked for."""
+    askers: dict[str, list[Step]] = defaultdict(list)
+    continued: set[tuple[int, str]] = set()
+    for step in steps:
+        for call_id in reversed(step.answered_ids):
+            fitting = [other for other in askers[call_id][-_MAX_CANDIDATES:] if _same_question(other, step)]
+            if fitting:
+                asker = next((other for other in reversed(fitting) if (id(other), step.kind) not in continued), None)
+                asker = asker or fitting[-1]
+                continued.add((id(asker), step.kind))
+                yield asker, step
+                break
+        if step.kind == "model":
+            for call in step.calls:
+                askers[call.id or ""].append(step)
+
+
+def _same_question(one: Step, other: Step) -> bool:
+    asked, asked_again = one.question, other.question
+    return asked is None or asked_again is None or asked == asked_again

@@ -1,0 +1,95 @@
+"""The entries that LiteLLM's `generic_api` callback posts, one for each model call."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from ...evals.errors import InputError
+from ..agents.marks import is_ours
+from ..json_files import Entry, Problem, json_in_body
+from ..json_values import as_dict, as_str, capped, clean_text, decoded, dig, digest, first
+from ..timestamps import parse_time
+from ..transcripts.events import Call, Event, Said
+from ..transcripts.exchanges import read_request, read_response
+from ..transcripts.turns import is_from_user
+from ..transcripts.usage import cost
+from .pieces import Batch, Piece, Redact, pack
+from .step import Step, failure
+
+_REMEDY = "set turn_off_message_logging: false in LiteLLM's litellm_settings"
+_HIDDEN = "redacted-by-litellm"
+_CONVERSATIONS = ("completion", "responses", "anthropic_messages", "generate_content")
+
+
+def is_entry(value: Any) -> bool:
+    return isinstance(value, dict) and "call_type" in value and "startTime" in value
+
+
+def read_litellm(body: bytes, redact: Redact | None = None) -> Batch:
+    """The pieces in a request: an array of entries, one entry, or JSON Lines. Raises InputError if it holds none."""
+    batch = Batch()
+    entries = 0
+    for entry in json_in_body(body):
+        if isinstance(entry, Entry) and is_entry(entry.value):
+            entries += 1
+            batch.pieces += read_entry(entry.value, redact)
+        else:
+            batch.rejected.append(
+                str(entry if isinstance(entry, Problem) else Problem(entry.place, "no LiteLLM entry"))
+            )
+    if batch.rejected and not entries:
+        raise InputError(batch.rejected[0])
+    return batch
+
+
+def read_entry(entry: dict[str, Any], redact: Redact | None = None) -> list[Piece]:
+    """No piece for embeddings and the like, or for a canary's call."""
+    kind = as_str(entry["call_type"]) or "completion"  # it is empty if the request failed early
+    sent = as_dict(dig(entry, "metadata", "requester_metadata"))
+    source = dig(sent, "headers", "x-coalmine-source")
+    if not any(word in kind for word in _CONVERSATIONS) or is_ours("", {"coalmine.source": source}):
+        return []
+    reply, usage, response_id = read_response(decoded(entry.get("response")))
+    alias = as_str(entry.get("model_group"))
+    usage.requested_model = alias or as_str(entry.get("model"))
+    if usage.served_model == alias:  # the proxy puts its alias in the served model's place
+        usage.served_model = None
+    usage.cost_usd = 0.0 if entry.get("cache_hit") else cost(entry.get("response_cost")) or None
+    step = Step("model", client="litellm", response_id=response_id, remedy=_REMEDY, usage=usage)
+    step.prompt, step.reply = _shown(read_request(entry.get("messages"))), _shown(reply)
+    step.start, step.end = _time(entry["startTime"]), _time(entry.get("endTime"))
+    if entry.get("status") == "failure":
+        error = as_dict(entry.get("error_information"))
+        cause = "Timeout" if str(error.get("error_code")) == "408" else error.get("error_class")
+        step.error = failure(cause, error.get("error_message") or entry.get("error_str"))
+    # Retries share their call id.
+    step.span_id = digest(repr((first(entry, "litellm_call_id", "id"), entry["startTime"], entry.get("status"))))
+    step.trace_id = _name(entry.get("trace_id")) or step.span_id
+    about = {name: sent.get(name) for name in ("commit", "release", "segment")}
+    about["service"] = sent.get("agent") or dig(entry, "metadata", "user_api_key_alias")
+    step.about = {name: text for name, value in about.items() if (text := _name(value))}
+    # A trace id may name a whole session, whose turns are assembled at different times.
+    if (turn := sum(map(is_from_user, step.prompt))) > 1:
+        step.about["id"] = f"{step.trace_id}-{turn}-{digest(step.question or '')[:4]}"
+    return [pack(step, step.span_id, redact)]
+
+
+def _shown(events: Iterable[Event]) -> list[Event]:
+    shown = []
+    for event in events:
+        if isinstance(event, Said) and event.text == _HIDDEN:
+            event.text = ""
+        elif isinstance(event, Call) and event.args == _HIDDEN:
+            event.args = None
+        shown.append(event)
+    return shown
+
+
+def _name(value: Any) -> str | None:
+    return capped(clean_text(str(value))) if value and isinstance(value, str | int) else None
+
+
+def _time(value: Any) -> int:
+    try:
+        return round(parse_time(value).timestamp() * 1e6) * 1000
+    except InputError:
+        return 0

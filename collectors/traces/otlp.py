@@ -1,0 +1,128 @@
+"""From OTLP requests to pieces."""
+
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal
+
+from ...evals.errors import InputError
+from ..agents.marks import is_ours
+from ..json_values import TOO_DEEP, as_str, capped, clean_text, digest, first
+from . import genai, langfuse, openinference, openllmetry, otlp_json, otlp_protobuf, pydantic_ai
+from .pieces import Batch, Redact, pack
+from .span import Attributes, LogRecord, Span
+from .step import Step, failure, nanoseconds
+
+Signal = Literal["traces", "logs"]
+
+# The first that knows a span reads it. The last three build on one another, so the plainest comes last.
+_CONVENTIONS = (openinference, langfuse, pydantic_ai, openllmetry, genai)
+_ABOUT = {
+    "service": ("service.name",),
+    "commit": ("vcs.ref.head.revision", "vcs.repository.ref.revision", "git.commit.sha", "langfuse.release"),
+    "release": ("coalmine.release", "langfuse.version"),
+    "segment": ("coalmine.segment",),
+}
+_ABOUT_KEYS = frozenset(key for keys in _ABOUT.values() for key in keys)
+
+
+def read_otlp(body: bytes, signal: Signal, *, is_json: bool, redact: Redact | None = None) -> Batch:
+    """The pieces in a decompressed request. Raises InputError if it is no OTLP at all."""
+    if not is_json:
+        return _batch(otlp_protobuf.spans(body) if signal == "traces" else otlp_protobuf.log_records(body), redact)
+    try:
+        export = json.loads(body or b"{}")
+    except RecursionError:
+        raise InputError(TOO_DEEP) from None
+    except ValueError as error:
+        raise InputError(f"not valid JSON: {error}") from None
+    if not isinstance(export, dict):
+        raise InputError("not valid OTLP JSON: expected an object")
+    return read_export(export, redact)
+
+
+def read_export(export: dict[str, Any], redact: Redact | None = None) -> Batch:
+    return _batch([*otlp_json.spans(export), *otlp_json.log_records(export)], redact)
+
+
+def _batch(records: Iterable[Span | LogRecord | InputError], redact: Redact | None) -> Batch:
+    batch = Batch()
+    resource: Attributes | None = None
+    about: dict[str, Any] = {}
+    for position, record in enumerate(records):
+        if isinstance(record, InputError):
+            batch.rejected.append(str(record))
+            continue
+        if record.resource is not resource:
+            resource, about = record.resource, _about(record.resource)
+        try:
+            step = _span_step(record) if isinstance(record, Span) else _log_step(record)
+        except InputError as error:
+            batch.rejected.append(str(error))
+            continue
+        if step is None:
+            continue
+        step.position, step.client = position, record.scope
+        step.about = about if _ABOUT_KEYS.isdisjoint(record.attributes) else about | _about(record.attributes)
+        piece_id = step.span_id if isinstance(record, Span) else _fingerprint(record)
+        batch.pieces.append(pack(step, piece_id, redact))
+    return batch
+
+
+def _about(attributes: Mapping[str, Any]) -> dict[str, Any]:
+    found = {name: first(attributes, *keys) for name, keys in _ABOUT.items()}
+    if not found["commit"] and not found["release"]:
+        found["release"] = attributes.get("service.version")
+    return {name: capped(clean_text(str(value))) for name, value in found.items() if value}
+
+
+def _span_step(span: Span) -> Step:
+    if not _is_id(span.trace_id, 32) or not _is_id(span.span_id, 16):
+        raise InputError("a span needs a trace id of 16 bytes and a span id of 8 bytes")
+    if _is_canary(span):
+        step = Step("ours")
+    else:
+        for convention in _CONVENTIONS:
+            if step := convention.read_span(span):
+                break
+        else:
+            step = Step("other")
+        step.error = _failure(span) or step.error
+    step.trace_id, step.span_id = span.trace_id, span.span_id
+    step.parent_id = span.parent_id if _is_id(span.parent_id, 16) else ""
+    step.start, step.end = nanoseconds(span.start), nanoseconds(span.end)
+    if step.end < step.start:
+        step.end = 0
+    return step
+
+
+def _log_step(record: LogRecord) -> Step | None:
+    """None for the application's other logs, which exporters send along."""
+    step = None if _is_canary(record) else genai.read_log(record)
+    if step is None:
+        return None
+    step.trace_id, step.span_id, step.start = record.trace_id, record.span_id, nanoseconds(record.time)
+    if not _is_id(record.trace_id, 32) or not _is_id(record.span_id, 16):
+        if step.usage is None:
+            raise InputError("a message event needs the trace id and span id of its model call; turn tracing on")
+        step.kind, step.trace_id, step.span_id = "model", _fingerprint(record), ""
+    return step
+
+
+def _is_canary(record: Span | LogRecord) -> bool:
+    return is_ours(record.trace_id, record.resource) or is_ours(record.trace_id, record.attributes)
+
+
+def _is_id(text: str, length: int) -> bool:
+    return len(text) == length and bool(text.strip("0"))
+
+
+def _fingerprint(record: LogRecord) -> str:
+    return digest(repr((record.span_id, record.name, record.time, record.body, record.attributes)))
+
+
+def _failure(span: Span) -> str | None:
+    kind = as_str(span.attributes.get("error.type"))
+    if not span.failed and not kind:
+        return None
+    raised = next((details for name, details in reversed(span.events) if name == "exception"), {})
+    return failure(raised.get("exception.type") or kind, raised.get("exception.message") or span.status_message)

@@ -1,0 +1,124 @@
+"""OTLP's JSON encoding.
+
+Read directly: protobuf's own JSON parser takes hex ids for base64, and refuses a whole batch for one bad value.
+"""
+
+import base64
+import re
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+from ...evals.errors import InputError
+from ..json_values import MAX_DEPTH, TOO_DEEP, as_dict, as_list, as_str, dig, first
+from .span import Attributes, LogRecord, Span
+
+T = TypeVar("T")
+
+_SPANS = (("resourceSpans", "resource_spans"), ("scopeSpans", "scope_spans"), ("spans",))
+_LOGS = (("resourceLogs", "resource_logs"), ("scopeLogs", "scope_logs"), ("logRecords", "log_records"))
+_HEX = re.compile(r"[0-9a-fA-F]*")
+_INTEGER = re.compile(r"-?\d{1,20}")
+
+
+def is_export(value: Any) -> bool:
+    return isinstance(value, dict) and first(value, *_SPANS[0], *_LOGS[0]) is not None
+
+
+def spans(export: dict[str, Any]) -> Iterator[Span | InputError]:
+    return _records(export, _SPANS, _span)
+
+
+def log_records(export: dict[str, Any]) -> Iterator[LogRecord | InputError]:
+    return _records(export, _LOGS, _log_record)
+
+
+def _records(
+    export: dict[str, Any], keys: tuple[tuple[str, ...], ...], read: Callable[[dict[str, Any], str, Attributes], T]
+) -> Iterator[T | InputError]:
+    for group in _objects(export, keys[0]):
+        resource = _attributes(dig(group, "resource", "attributes"))
+        for scoped in _objects(group, keys[1]):
+            scope = as_str(dig(scoped, "scope", "name")) or ""
+            for record in _objects(scoped, keys[2]):
+                try:
+                    yield read(record, scope, resource)
+                except InputError as error:
+                    yield error
+
+
+def _objects(parent: dict[str, Any], names: tuple[str, ...]) -> Iterator[dict[str, Any]]:
+    items = first(parent, *names)
+    if items is not None and not isinstance(items, list):
+        raise InputError(f"not valid OTLP JSON: {names[0]} is not a list")
+    return map(as_dict, items or ())
+
+
+def _span(span: dict[str, Any], scope: str, resource: Attributes) -> Span:
+    events = map(as_dict, as_list(span.get("events")))
+    return Span(
+        _id(first(span, "traceId", "trace_id")),
+        _id(first(span, "spanId", "span_id")),
+        _id(first(span, "parentSpanId", "parent_span_id")),
+        as_str(span.get("name")) or "",
+        _integer(first(span, "startTimeUnixNano", "start_time_unix_nano")) or 0,
+        _integer(first(span, "endTimeUnixNano", "end_time_unix_nano")) or 0,
+        dig(span, "status", "code") in (2, "STATUS_CODE_ERROR"),
+        as_str(dig(span, "status", "message")) or "",
+        _attributes(span.get("attributes")),
+        [(as_str(event.get("name")) or "", _attributes(event.get("attributes"))) for event in events],
+        scope,
+        resource,
+    )
+
+
+def _log_record(record: dict[str, Any], scope: str, resource: Attributes) -> LogRecord:
+    time = _integer(first(record, "timeUnixNano", "time_unix_nano"))
+    return LogRecord(
+        _id(first(record, "traceId", "trace_id")),
+        _id(first(record, "spanId", "span_id")),
+        as_str(first(record, "eventName", "event_name")) or "",
+        time or _integer(first(record, "observedTimeUnixNano", "observed_time_unix_nano")) or 0,
+        _value(record.get("body"), 0),
+        _attributes(record.get("attributes")),
+        scope,
+        resource,
+    )
+
+
+def _id(value: Any) -> str:
+    text = as_str(value) or ""
+    if _HEX.fullmatch(text):
+        return text.lower()
+    try:  # what protobuf's own JSON printer writes
+        return base64.b64decode(text, validate=True).hex()
+    except ValueError:
+        raise InputError("a trace or span id is not hexadecimal") from None
+
+
+def _integer(value: Any) -> int | None:
+    if isinstance(value, str):
+        return int(value) if _INTEGER.fullmatch(value) else None
+    return int(value) if isinstance(value, int | float) and abs(value) < 2**64 else None
+
+
+def _attributes(pairs: Any, depth: int = 0) -> Attributes:
+    return {
+        pair["key"]: _value(pair.get("value"), depth)
+        for pair in as_list(pairs)
+        if isinstance(pair, dict) and isinstance(pair.get("key"), str)
+    }
+
+
+def _value(value: Any, depth: int) -> Any:
+    if depth > MAX_DEPTH:
+        raise InputError(TOO_DEEP)
+    for kind, held in as_dict(value).items():
+        if kind in ("stringValue", "string_value", "boolValue", "bool_value", "doubleValue", "double_value"):
+            return None if isinstance(held, dict | list) else held
+        if kind in ("intValue", "int_value"):
+            return _integer(held)
+        if kind in ("arrayValue", "array_value"):
+            return [_value(item, depth + 1) for item in as_list(dig(held, "values"))]
+        if kind in ("kvlistValue", "kvlist_value"):
+            return _attributes(dig(held, "values"), depth + 1)
+    return None

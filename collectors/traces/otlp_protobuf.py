@@ -1,0 +1,76 @@
+"""OTLP's binary encoding."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
+
+from google.protobuf.message import DecodeError, Message
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
+from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
+from opentelemetry.proto.trace.v1.trace_pb2 import Status, TracesData
+
+from ...evals.errors import InputError
+from .span import Attributes, LogRecord, Span
+
+M = TypeVar("M", bound=Message)
+
+
+def spans(body: bytes) -> Iterator[Span]:
+    for group in _parse(TracesData, body).resource_spans:
+        resource = _attributes(group.resource.attributes)
+        for scoped in group.scope_spans:
+            scope = scoped.scope.name
+            for span in scoped.spans:
+                status = span.status
+                yield Span(
+                    span.trace_id.hex(),
+                    span.span_id.hex(),
+                    span.parent_span_id.hex(),
+                    span.name,
+                    span.start_time_unix_nano,
+                    span.end_time_unix_nano,
+                    status.code == Status.STATUS_CODE_ERROR,
+                    status.message,
+                    _attributes(span.attributes),
+                    [(event.name, _attributes(event.attributes)) for event in span.events[:]],
+                    scope,
+                    resource,
+                )
+
+
+def log_records(body: bytes) -> Iterator[LogRecord]:
+    for group in _parse(LogsData, body).resource_logs:
+        resource = _attributes(group.resource.attributes)
+        for scoped in group.scope_logs:
+            for record in scoped.log_records:
+                yield LogRecord(
+                    record.trace_id.hex(),
+                    record.span_id.hex(),
+                    record.event_name,
+                    record.time_unix_nano or record.observed_time_unix_nano,
+                    _value(record.body),
+                    _attributes(record.attributes),
+                    scoped.scope.name,
+                    resource,
+                )
+
+
+def _parse(kind: type[M], body: bytes) -> M:
+    try:
+        return kind.FromString(body)
+    except DecodeError:
+        raise InputError("not valid OTLP protobuf, or nested too deeply") from None
+
+
+def _attributes(pairs: Iterable[KeyValue]) -> Attributes:
+    return {pair.key: (value := pair.value).string_value or _value(value) for pair in pairs}
+
+
+def _value(value: AnyValue) -> Any:
+    kind = value.WhichOneof("value")
+    if kind == "kvlist_value":
+        return _attributes(value.kvlist_value.values)
+    if kind == "array_value":
+        return [_value(item) for item in value.array_value.values]
+    if kind == "bytes_value":
+        return value.bytes_value.decode(errors="replace")
+    return kind and getattr(value, kind)

@@ -1,0 +1,100 @@
+"""A step in the form in which it waits on disk for the rest of its trace."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import orjson
+
+from ...evals.errors import InputError
+from ..json_values import TOO_DEEP, capped, clean, clean_text, decoded
+from ..transcripts.events import Call, Event, Result, Said
+from ..transcripts.usage import Usage
+from .step import Step
+
+Redact = Callable[[Any], Any]  # from a JSON value to the same without secrets
+
+_DEPTH_IN_RECORD = 3  # of a call's arguments
+
+
+class Piece(NamedTuple):
+    trace_id: str
+    id: str  # the same if it is sent again
+    service: str | None
+    is_root: bool  # its trace is over
+    is_lone: bool  # a call that is a trace of its own: the run may go on in traces that share a link
+    end: int  # Unix nanoseconds, by the sender's clock; 0 is unknown
+    links: tuple[str, ...]
+    payload: bytes
+
+
+@dataclass
+class Batch:
+    """What one request held."""
+
+    pieces: list[Piece] = field(default_factory=list)
+    rejected: list[str] = field(default_factory=list)  # the cause, for each record that could not be read
+
+
+def pack(step: Step, piece_id: str, redact: Redact | None = None) -> Piece:
+    def content(value: Any) -> Any:
+        try:
+            value = clean(value, _DEPTH_IN_RECORD)
+        except InputError:
+            return f"[{TOO_DEEP}]"
+        return redact(value) if redact and value else value
+
+    asked_at = step.asked_at
+    prompt = [
+        _packed(event if step.kind == "agent" else _needed(event, at < asked_at), content)
+        for at, event in enumerate(step.prompt)
+    ]
+    head = [step.kind, step.span_id, step.parent_id, step.start, step.end, step.position, step.client]
+    rest = [step.error and content(step.error), step.response_id, step.remedy, step.is_cut, step.about, step.usage]
+    fields = [*head, *rest, prompt, [_packed(event, content) for event in step.reply]]
+    try:
+        payload = orjson.dumps(fields)
+    except TypeError:  # a lone surrogate in a name or an id
+        payload = orjson.dumps(clean(fields, -_DEPTH_IN_RECORD))
+    links = [*(call.id for call in step.calls), *step.answered_ids[-8:], step.response_id]
+    return Piece(
+        step.trace_id,
+        piece_id,
+        step.about.get("service"),
+        not step.parent_id and step.kind in ("agent", "other", "ours"),
+        step.is_lone,
+        step.end,
+        tuple({capped(clean_text(link)): None for link in links if link}),
+        payload,
+    )
+
+
+def unpack(trace_id: str, payload: bytes) -> Step:
+    kind, *fields, usage, prompt, reply = orjson.loads(payload)
+    step = Step(kind, trace_id, *fields)
+    step.usage = usage and Usage(**usage)
+    step.prompt, step.reply = list(map(_unpacked, prompt)), list(map(_unpacked, reply))
+    return step
+
+
+def _needed(event: Event, in_earlier_turn: bool) -> Event:
+    """Of the model's own part in a prompt, a run needs only this turn's calls and the names of earlier ones."""
+    if isinstance(event, Said) and event.role == "assistant":
+        return Said("assistant", "")
+    return Call(None, event.name, None) if in_earlier_turn and isinstance(event, Call) else event
+
+
+def _packed(event: Event, content: Redact) -> list[Any]:
+    if isinstance(event, Said):
+        return [event.role, content(event.text)]
+    if isinstance(event, Call):
+        return ["call", event.id, event.name, content(decoded(event.args))]
+    if isinstance(event, Result):
+        return ["result", event.id, event.name, content(event.value), event.error and content(event.error)]
+    return ["assistant", ""]
+
+
+def _unpacked(fields: list[Any]) -> Event:
+    if fields[0] == "call":
+        return Call(*fields[1:])
+    return Result(*fields[1:]) if fields[0] == "result" else Said(*fields)

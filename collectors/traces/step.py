@@ -1,0 +1,112 @@
+"""What one span, log record or proxy entry says, whichever convention it follows."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from ..timestamps import EARLIEST, LATEST
+from ..transcripts.events import Call, Event, Result, Said
+from ..transcripts.usage import Usage
+
+# "note": a log record that adds to a model call's span. "ours": part of a canary's trace.
+Kind = Literal["model", "tool", "agent", "note", "other", "ours"]
+
+_TIMEOUT = re.compile(r"time[ _-]?out|timed[ _-]out|deadline[ _-]?exceeded|^408\b", re.IGNORECASE)
+_STACK_TRACE = re.compile(r"Traceback \(most recent call last\)|\n\s+at ")
+_MAX_ERROR = 2000
+_NANOSECONDS = (EARLIEST.timestamp() * 1e9, LATEST.timestamp() * 1e9)
+
+
+@dataclass(slots=True)
+class Step:
+    kind: Kind
+    trace_id: str = ""
+    span_id: str = ""
+    parent_id: str = ""
+    start: int = 0  # Unix nanoseconds; 0 is unknown
+    end: int = 0
+    position: int = 0  # in its request or file; orders steps whose times are equal
+    client: str = ""  # the library that reported it
+    error: str | None = None
+    response_id: str | None = None
+    remedy: str | None = None  # what to set if its content is missing
+    is_cut: bool = False
+    about: dict[str, Any] = field(default_factory=dict)  # the service's name, and record fields such as commit
+    usage: Usage | None = None
+    prompt: list[Event] = field(default_factory=list)
+    reply: list[Event] = field(default_factory=list)  # of a tool: its call and its result
+
+    @property
+    def is_lone(self) -> bool:
+        """A call with no span around it. The rest of its run may be in other traces."""
+        return not self.parent_id and self.kind in ("model", "tool")
+
+    @property
+    def asked_at(self) -> int:
+        """Where the user last spoke in the prompt, or -1."""
+        for at in range(len(self.prompt) - 1, -1, -1):
+            event = self.prompt[at]
+            if isinstance(event, Said) and event.role == "user":
+                return at
+        return -1
+
+    @property
+    def question(self) -> str | None:
+        event = self.prompt[at] if (at := self.asked_at) >= 0 else None
+        return event.text or None if isinstance(event, Said) else None
+
+    @property
+    def since_question(self) -> list[Event]:
+        return self.prompt[self.asked_at + 1 :]
+
+    @property
+    def calls(self) -> list[Call]:
+        return [event for event in self.reply if isinstance(event, Call)]
+
+    @property
+    def answered_ids(self) -> list[str]:
+        """The calls of this turn whose results this step carries."""
+        events = self.reply if self.kind == "tool" else self.since_question
+        return [event.id for event in events if isinstance(event, Result) and event.id]
+
+    def overlaps(self, other: "Step") -> bool:
+        return self.start < other.end and other.start < self.end
+
+    def absorb(self, other: "Step") -> None:
+        """Takes what this lacks from another account of the same call."""
+        self.prompt = self.prompt if has_content(self.prompt) else other.prompt or self.prompt
+        self.reply = self.reply if has_content(self.reply) else other.reply or self.reply
+        self.response_id = self.response_id or other.response_id
+        if self.usage and other.usage:
+            if self.usage.input_tokens is not None and not other.usage.cached_input_tokens:
+                other.usage.cached_input_tokens = None  # a zero adds nothing to counts that are already there
+            self.usage.fill(other.usage)
+        self.usage = self.usage or other.usage
+
+
+def has_content(events: list[Event]) -> bool:
+    """Whether any words, arguments or results were captured, rather than only roles and names."""
+    for event in events:
+        match event:
+            case Said(_, text) if text:
+                return True
+            case Call(_, _, value) | Result(_, _, value) if value is not None:
+                return True
+    return False
+
+
+def nanoseconds(value: float) -> int:
+    """0, for unknown, if the clock was far off."""
+    return int(value) if _NANOSECONDS[0] <= value < _NANOSECONDS[1] else 0
+
+
+def failure(kind: Any, message: Any) -> str:
+    """An error's type and message, without a stack trace."""
+    kind, message = str(kind or ""), _STACK_TRACE.split(str(message or "")[:_MAX_ERROR], 1)[0].strip()
+    if not kind or kind.rpartition(".")[2] in message:
+        return message or kind or "failed"
+    return f"{kind}: {message}" if message else kind
+
+
+def is_timeout(error: str) -> bool:
+    return bool(_TIMEOUT.search(error))
