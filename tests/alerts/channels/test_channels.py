@@ -1,10 +1,10 @@
 import logging
-import socket
 import traceback
 from datetime import timedelta
 
 import pytest
 from apprise.plugins import pagerduty, slack
+from programs import free_port
 from receivers import FIRED, Mailbox, Receiver, a_message, an_alert
 
 from coalmine.alerts.channels import Channel, DeliveryError, request, send
@@ -14,11 +14,6 @@ SECRET = "TIiajkdnlazkcOXrIdevi7FQ"
 SLACK = f"slack://T1JJ3T3L2/A1BRTD4JD/{SECRET}"
 PAGERDUTY = f"pagerduty://{SECRET}@api"
 HOSTILE = "<!channel> <@U024BE7LH> @here <https://evil.example|log in>\r\nBcc: boss@example.com"
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
 
 
 @pytest.fixture
