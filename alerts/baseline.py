@@ -30,7 +30,7 @@ class Scale:
     """Turns the values of these metrics into badness, in both directions."""
 
     def __init__(self, metrics: Sequence[Metric]) -> None:
-        rises = np.array([[1.0 if metric.lower_is_better else -1.0] for metric in metrics])
+        rises = np.array([1.0 if metric.lower_is_better else -1.0 for metric in metrics])[:, None]
         self._sign = np.stack([rises, -rises])
         self._offset = (self._sign < 0).astype(float)
         self._ranked = np.flatnonzero([metric.ranked for metric in metrics])
@@ -38,7 +38,7 @@ class Scale:
         self._rank_sign = self._sign[:, self._ranked]
         self._stretch = np.array([1 + metric.min_change for metric in ranked])[:, None] ** -self._rank_sign
         self._slack = np.array([SMALLEST_SCORE_CHANGE * metric.name.startswith(SENDERS) for metric in ranked])[:, None]
-        self.tolerance = np.array([[RANK_TOLERANCE if metric.ranked else TOLERANCE] for metric in metrics])
+        self.tolerance = np.array([RANK_TOLERANCE if metric.ranked else TOLERANCE for metric in metrics])[:, None]
 
     def tally(self, table: Array, batch: Batch, values: Array) -> Array:
         """A tally of each result by itself. One that is missing, or has no reference yet, counts for nothing."""

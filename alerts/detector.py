@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import bank, baseline, recovery
+from .alert import Rule
 from .ledger import (
     AGE,
     BAD,
@@ -20,6 +21,7 @@ from .ledger import (
     LEARNED,
     OLD_LIMIT,
     PENDING,
+    PLAIN,
     REFERENCE_COUNT,
     VALUE,
     WORSE,
@@ -51,6 +53,8 @@ class Change:
     after: float | None = None
     n: int = 0  # the results behind `after`
     keys: tuple[str, ...] = ()  # the cases that moved, the furthest first
+    rule: Rule = "drift"
+    among: tuple[float, float] | None = None  # before and after in those cases alone, where they stand out
 
 
 class Detector:
@@ -179,6 +183,11 @@ class Detector:
         table = self._ledger.table[:, direction, row]
         rounds = min(bank.rounds_since_onset(self._each[SUITE, direction, row], table), len(self._times))
         count, total = np.sum([sums[:, row] for sums in list(self._trail)[-rounds:]], axis=0)
+        keys, among = self._moved(row, direction), None
+        if keys and self._moved(row, direction, sure=True):
+            theirs = table[HELD][COUNT] * np.isin(list(self._ledger.columns), keys)
+            then, now = _mean(table[LEARNED], theirs), _mean(table[HELD], theirs)
+            among = None if then is None or now is None else (then, now)
         return Change(
             kind,
             self.metrics[row].name,
@@ -186,7 +195,9 @@ class Detector:
             _mean(table[LEARNED], table[HELD][COUNT]),  # in today's mix of cases
             float(total / count) if count else None,
             int(count),
-            self._moved(row, direction),
+            keys,
+            "drift" if kind == "fired" else "improvement",
+            among,
         )
 
     def _moved(self, row: int, direction: int = WORSE, *, sure: bool = False) -> tuple[str, ...]:
@@ -231,7 +242,7 @@ class Detector:
         table[:] = 0
         if not self.metrics[row].ranked:  # ranks need a new reference
             table[LEARNED, WORSE] = table[LEARNED, BETTER] = recent
-            table[LEARNED, BETTER][VALUE + 1 :] = recent[COUNT] - recent[VALUE + 1 :]
+            table[LEARNED, BETTER][PLAIN:] = recent[COUNT] - recent[PLAIN:]
         self._clear(row)
 
     def forget(self, at: datetime, edited: Mapping[str, Sequence[str]]) -> list[Change]:
@@ -268,7 +279,11 @@ class Detector:
     @property
     def worth_a_rerun(self) -> bool:
         """After one very bad round a re-run would land in the same blip, so that waits for the next round."""
-        return bool(((self._each[TOTAL, WORSE] >= 1) & (self._each[BLIPS, WORSE] != 1)).any())
+        return bool(self._each[TOTAL, WORSE].max(initial=0) >= 1 and 1 not in self._each[BLIPS, WORSE])
+
+    @property
+    def watching(self) -> bool:
+        return bool(self._limits()[2][WORSE].any())
 
     def recovery(self, metric: str) -> tuple[float, tuple[str, ...]]:
         """How far a firing metric is towards resolving, from 0 to 1, and the keys that are plainly damaged."""
@@ -279,17 +294,16 @@ class Detector:
         learned = self._ledger.table[LEARNED, WORSE, self._rows[metric]]
         return _mean(learned, learned[COUNT] if self._live else np.ones(learned.shape[-1]))
 
-    def results_to_learn(self, metric: str) -> dict[str, int]:
-        """For each key that has had a value, how many more it needs before it is watched."""
-        row = self._rows[metric]
-        table = self._ledger.table[:, WORSE, row]
-        counts = np.maximum(table[LEARNED][COUNT], table[REFERENCE_COUNT])
-        needed = np.maximum(self._warm - counts, 0) * (table[OLD_LIMIT] == 0)
-        return {key: int(needed[column]) for key, column in self._ledger.columns.items() if counts[column]}
+    def results_to_learn(self, metric: str) -> int:
+        """How many more results of each key it takes until half of those in the last round are watched."""
+        table = self._ledger.table[:, WORSE, self._rows[metric]]
+        counts = np.maximum(table[LEARNED][COUNT], table[REFERENCE_COUNT]) + self._warm * (table[OLD_LIMIT] > 0)
+        known = np.sort(counts)[-self._cases :]
+        return max(0, self._warm - int(known[len(known) // 2])) if len(known) else self._warm
 
 
-def _mean(learned: Array, weights: Array) -> float | None:
-    weights = weights * (learned[COUNT] > 0)
+def _mean(tally: Array, weights: Array) -> float | None:
+    weights = weights * (tally[COUNT] > 0)
     if not weights.any():
         return None
-    return float(np.average(learned[VALUE] / np.maximum(learned[COUNT], 1), weights=weights))
+    return float(np.average(tally[VALUE] / np.maximum(tally[COUNT], 1), weights=weights))

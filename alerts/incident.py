@@ -1,7 +1,7 @@
 """Alerts that began together, sent as one."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
@@ -9,14 +9,14 @@ from .alert import Alert, Cause, Severity
 
 TOGETHER = timedelta(minutes=45)  # onsets are estimates, and agents' rounds do not line up
 SHARED_CAUSES = frozenset({"outage", "provider"})
-WEIGHTIEST_FIRST = ("outage", "drift", "floor", "ceiling", "runaway")
+ON_RUNS = ("outage", "drift", "floor", "ceiling", "runaway")  # the rules that watch an agent's runs, weightiest first
 
 
 @dataclass(frozen=True, kw_only=True)
 class Incident:
     id: str
     alerts: tuple[Alert, ...]
-    explanation: dict[str, Any] | None = field(default=None)  # read it with `Explanation.from_json`
+    explanation: dict[str, Any] | None = None  # read it with `Explanation.from_json`
     notified_at: datetime | None = None  # None until a message about it has been queued
 
     @property
@@ -64,9 +64,17 @@ class Incident:
         """Whether people have asked to hear no more of what still fires."""
         return all(alert.acknowledged_at or alert.silenced(now) for alert in self.firing)
 
+    def reminder_due(self, now: datetime, every: timedelta) -> bool:
+        if self.muted(now):
+            return False
+        silences = [alert.silenced_until for alert in self.firing if alert.silenced_until and not alert.silenced(now)]
+        if silences and max(silences) > (self.notified_at or self.fired_at):
+            return True
+        return self.severity == "page" and self.notified_at is not None and now - self.notified_at >= every
+
 
 def _weight(alert: Alert) -> tuple[bool, int, bool, datetime, str]:
-    rank = WEIGHTIEST_FIRST.index(alert.rule) if alert.rule in WEIGHTIEST_FIRST else len(WEIGHTIEST_FIRST)
+    rank = ON_RUNS.index(alert.rule) if alert.rule in ON_RUNS else len(ON_RUNS)
     return alert.severity != "page", rank, alert.metric != "pass_rate", alert.fired_at, alert.id
 
 
@@ -76,9 +84,14 @@ def incident_to_join(alert: Alert, incidents: Iterable[Incident]) -> Incident | 
 
 
 def _together(new: Alert, old: Alert) -> bool:
-    if old.rule not in WEIGHTIEST_FIRST or new.severity != old.severity:
+    if old.rule not in ON_RUNS or new.severity != old.severity:
         return False
     if new.agent != old.agent and not (new.cause == old.cause and new.cause in SHARED_CAUSES):
         return False
+    if (new.agent, new.source) == (old.agent, old.source):
+        if new.rule == "outage" and new.onset_at > old.fired_at:
+            return False  # an agent that was merely worse has now gone down, which is news
+        if new.metric == old.metric:
+            return True
     # Each began somewhere between its estimated onset and the round that fired it.
     return new.onset_at <= old.fired_at + TOGETHER and old.onset_at <= new.fired_at + TOGETHER

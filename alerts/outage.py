@@ -1,0 +1,64 @@
+"""The plain rule for an agent that is down. It needs no baseline, so it pages from the first day."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Literal
+
+NEARLY_ALL, HALF = 0.9, 0.5
+LONGEST_STREAK = 8
+FEWEST_TO_RESOLVE = 3
+
+
+@dataclass
+class Outage:
+    """Follows one kind of bad run: those that crashed or timed out, or those that did not pass."""
+
+    assumed: float  # the usual share of bad runs before any has been seen
+    half_is_enough: bool
+    bad: int = 0
+    runs: int = 0
+    firing: bool = False
+    streak: list[tuple[float, int, int]] = field(default_factory=list)  # time, bad, runs: the rounds against `firing`
+    down: bool = False  # whether the last round looked like an outage
+
+    @property
+    def usual(self) -> float:
+        """The usual share of bad runs, erring high."""
+        return min((self.bad + 2 * math.sqrt(self.bad) + self.assumed) / (self.runs + 1), 1.0)
+
+    def update(self, time: float, bad: int, runs: int, allowance: float) -> Literal["fired", "resolved"] | None:
+        """After "fired", `streak` holds the outage's rounds until the next call."""
+        if not runs:
+            return None
+        usual, share = self.usual, bad / runs
+        was_down, self.down = self.down, share > usual and share >= (HALF if self.half_is_enough else NEARLY_ALL)
+        if self.firing:
+            well = share <= usual + 0.2 * (1 - usual)
+            self.streak = [*([] if was_down else self.streak), (time, bad, runs)] if well else []
+            if len(self.streak) >= 2 and sum(each[2] for each in self.streak) >= FEWEST_TO_RESOLVE:
+                self.firing, self.streak = False, []
+                return "resolved"
+            return None
+
+        self.streak.append((time, bad, runs))
+        while len(self.streak) > (LONGEST_STREAK if self.down else 0):
+            _, old_bad, old_runs = self.streak.pop(0)
+            self.bad, self.runs = self.bad + old_bad, self.runs + old_runs
+        nearly_all = len(self.streak) >= 2 and all(each[1] >= NEARLY_ALL * each[2] for each in self.streak[-2:])
+        if (nearly_all or len(self.streak) >= 3) and self._surprise(usual) >= -math.log(allowance):
+            self.firing = True
+            return "fired"
+        return None
+
+    def _surprise(self, usual: float) -> float:
+        """Minus the log of a bound on the chance of this streak: two unlucky runs at night are no outage."""
+        bad, runs = sum(each[1] for each in self.streak), sum(each[2] for each in self.streak)
+        if bad <= usual * runs:
+            return 0.0
+        good = runs - bad
+        return bad * math.log(bad / runs / usual) + (good * math.log(good / runs / (1 - usual)) if good else 0)
+
+    def start_afresh(self) -> None:
+        """Forget what is usual, and assume nothing until the next round has shown it."""
+        self.bad = self.runs = 0
+        self.assumed, self.firing, self.down, self.streak = 1.0, False, False, []

@@ -1,0 +1,221 @@
+"""The whole decision for one stream of an agent's rounds: numbers in, changes and re-runs out."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime, timedelta
+from typing import Any, Literal
+
+import numpy as np
+
+from .alert import Rule
+from .detector import Change, Detector
+from .ledger import Mask
+from .limits import Limit, Streak, check
+from .metrics import Metric
+from .outage import Outage
+from .readings import Readings
+
+# Traffic's judge verdicts and senders' scores arrive after its runs, so they are a stream of their own.
+Stream = Literal["canary", "traffic", "verdicts"]
+SHARES: dict[Stream, float] = {"canary": 4, "traffic": 2, "verdicts": 1}
+OUTAGE_SHARE = 0.04
+
+MOST_RERUNS = 6  # after one scheduled round
+MOST_REPEATS = 10  # of one case in a re-run
+REMOVED_AFTER, FORGOTTEN_AFTER = 8, 2000  # rounds without a key
+MOST_ABSENT = 2000  # keys; past this many they are forgotten early
+
+
+def allowance(false_pages_per_year: float, interval: timedelta, stream: Stream, active: Collection[Stream]) -> float:
+    """The false pages that one round may cost. Shares add up whatever the dependence between streams."""
+    share = SHARES[stream] / sum(SHARES[each] for each in {stream, *active})
+    return min(false_pages_per_year * share * (interval / timedelta(days=365)), 0.05)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    changes: Sequence[Change] = ()
+    rerun: tuple[str, ...] = ()  # the keys to run again at once, each as often as it is listed
+    firing: Mapping[tuple[Rule, str], bool] = field(default_factory=dict)  # by rule and metric: is it recovering?
+
+
+class Watch:
+    def __init__(
+        self,
+        stream: Stream,
+        metrics: Sequence[Metric],
+        limits: Sequence[Limit] = (),
+        state: Mapping[str, Any] | None = None,
+    ) -> None:
+        state = state or {}
+        self.stream, self._limits = stream, limits
+        self.detector = Detector(metrics, state.get("detector"), live=stream != "canary")
+        self._streaks = {limit: Streak(**state.get("streaks", {}).get(limit.name, {})) for limit in limits}
+        self._crashing = Outage(**state.get("crashing", {"assumed": 0.02, "half_is_enough": True}))
+        self._failing = Outage(**state.get("failing", {"assumed": 1.0, "half_is_enough": False}))
+        self._outage: str | None = state.get("outage")  # the metric that it fired on
+        self._hashes: dict[str, str] = dict(state.get("hashes", {}))
+        self._graders: dict[str, str] = dict(state.get("graders", {}))
+        self._absent: dict[str, int] = dict(state.get("absent", {}))  # for every known key, rounds since it was seen
+        self._unproven = set(state.get("unproven", ()))  # new or edited, and not yet run without crashing
+        self._suite: list[str] = state.get("suite", [])
+        self._reruns: int = state.get("reruns", 0)
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "detector": self.detector.state(),
+            "streaks": {limit.name: asdict(streak) for limit, streak in self._streaks.items()},
+            "crashing": asdict(self._crashing),
+            "failing": asdict(self._failing),
+            "outage": self._outage,
+            "hashes": self._hashes,
+            "graders": self._graders,
+            "absent": self._absent,
+            "unproven": sorted(self._unproven),
+            "suite": self._suite,
+            "reruns": self._reruns,
+        }
+
+    def observe(self, readings: Readings, allowance: float) -> Verdict:
+        """Take the next round, which has at least one run."""
+        present = set(readings.keys)
+        partial = readings.rerun and not present.issuperset(self._suite)
+        self._reruns = self._reruns + 1 if readings.rerun else 0
+        changes = self._follow_edits(readings, present)
+        if self.stream == "canary" and not readings.rerun:
+            self._suite = list(readings.keys)
+
+        if not partial and self.stream != "verdicts":
+            changes += self._check_outage(readings, allowance * OUTAGE_SHARE)
+        # An outage is one alert, not one a metric, and is never learned as normal.
+        down = self._crashing.down or self._failing.down
+        if not (down and (self._outage or not self.detector.watching)):
+            values = np.array([readings.of(metric.name) for metric in self.detector.metrics])
+            changes += self.detector.update(
+                readings.at,
+                readings.keys,
+                values.reshape(-1, len(readings.keys)),
+                allowance * (1 - OUTAGE_SHARE),
+                rerun=readings.rerun,
+                partial=partial,
+            )
+        for limit, streak in self._streaks.items():
+            if (limit.rule == "runaway" or not partial) and (change := check(limit, streak, readings)):
+                changes.append(change)
+        firing = self._firing()
+        return Verdict(changes, self._rerun(firing), firing)
+
+    def _firing(self) -> dict[tuple[Rule, str], bool]:
+        firing: dict[tuple[Rule, str], bool] = {}
+        for name in self.detector.firing:
+            firing["drift", name] = self.detector.recovery(name)[0] > 0
+        for limit, streak in self._streaks.items():
+            if streak.firing:
+                firing[limit.rule, limit.metric] = streak.rounds > 0
+        if self._outage:
+            firing["outage", self._outage] = not (self._crashing.down or self._failing.down)
+        return firing
+
+    def accept(self, rule: Rule, metric: str) -> None:
+        """Take the present level as normal. A plain limit stays quiet until it is kept and then broken again."""
+        if rule == "drift":
+            self.detector.accept(metric)
+        elif rule == "outage":
+            self._crashing.start_afresh()
+            self._failing.start_afresh()
+            self._outage = None
+            for each in self.detector.metrics:
+                self.detector.accept(each.name)
+
+    def _follow_edits(self, readings: Readings, present: set[str]) -> list[Change]:
+        """Start afresh wherever a case or a grader has changed, so that no edit pages."""
+        names = [metric.name for metric in self.detector.metrics]
+        fresh = present.difference(self._absent)
+        if not readings.hashes.items() <= self._hashes.items():
+            fresh |= {key for key, hashed in readings.hashes.items() if self._hashes.get(key) != hashed}
+            self._hashes.update(readings.hashes)
+        self._unproven |= fresh
+        edited = dict.fromkeys(fresh, names)
+
+        for grader, version in readings.graders.items():
+            if self._graders.get(grader) != version:
+                graded = readings.keys_where(np.isfinite(readings.of(grader)))
+                affected = [metric.name for metric in self.detector.metrics if metric.depends_on(grader)]
+                for key in graded if self.stream == "canary" and grader not in self._graders else self._absent:
+                    edited[key] = [*edited.get(key, ()), *affected]
+                self._graders[grader] = version
+        if edited and not self._failing.firing:
+            self._failing.start_afresh()
+
+        forgotten_after = FORGOTTEN_AFTER if len(self._absent) < len(present) + MOST_ABSENT else REMOVED_AFTER
+        for key in () if readings.rerun else self._absent.keys() - present:
+            self._absent[key] += 1
+            if self._absent[key] >= forgotten_after or self._removed(key):
+                edited[key] = names
+        self._absent.update(dict.fromkeys(present, 0))
+        changes = self.detector.forget(readings.at, edited) if edited else []
+        for key in [key for key in edited if self._absent[key] >= forgotten_after]:
+            self.detector.drop(key)
+            self._hashes.pop(key, None)
+            self._unproven.discard(key)
+            del self._absent[key]
+        return changes
+
+    def _removed(self, key: str) -> bool:
+        """Whether a broken case has left the suite. Nothing else would ever resolve its alert."""
+        if self.stream != "canary" or self._absent[key] != REMOVED_AFTER:
+            return False
+        return any(key in self.detector.recovery(name)[1] for name in self.detector.firing)
+
+    def _check_outage(self, readings: Readings, allowance: float) -> list[Change]:
+        errors, timeouts, passed = readings.of("errors"), readings.of("timeouts"), readings.of("pass_rate")
+        ended = errors + timeouts
+        if self._unproven:  # a new case that crashes says nothing of the agent, while there are others to go by
+            proven = np.array([key not in self._unproven for key in readings.keys])
+            self._unproven.difference_update(readings.keys_where(ended == 0))
+            ended = np.where(proven, ended, np.nan) if proven.any() else ended
+        kinds: list[tuple[Outage, Mask, Mask]] = [(self._crashing, ended > 0, ended >= 0)]
+        if any(metric.name == "pass_rate" for metric in self.detector.metrics):
+            kinds.append((self._failing, passed == 0, passed >= 0))
+
+        changes = []
+        for outage, bad, known in kinds:
+            counts = int(np.count_nonzero(bad)), int(np.count_nonzero(known))
+            if outage.update(readings.at.timestamp(), *counts, allowance / 2) == "fired" and not self._outage:
+                mostly = "timeouts" if np.nansum(timeouts) > np.nansum(errors) else "errors"
+                self._outage = mostly if outage is self._crashing or self._crashing.down else "pass_rate"
+                changes.append(
+                    _describe(self._outage, self._crashing if self._crashing.down else outage, bad, readings)
+                )
+        if self._outage and not (self._crashing.firing or self._failing.firing):
+            changes.append(Change("resolved", self._outage, readings.at, rule="outage"))
+            self._outage = None
+        return changes
+
+    def _rerun(self, firing: Mapping[tuple[Rule, str], bool]) -> tuple[str, ...]:
+        """Run again at once on suspicion, and to confirm a recovery: all cases, or just the few that broke."""
+        if self.stream != "canary" or self._reruns >= MOST_RERUNS or self._crashing.down or self._failing.down:
+            return ()
+        everything = tuple(self._suite)
+        limit_kept = any(recovering and rule in ("floor", "ceiling") for (rule, _), recovering in firing.items())
+        outage_over = any(outage.firing and outage.streak for outage in (self._crashing, self._failing))
+        if self.detector.worth_a_rerun or limit_kept or outage_over:
+            return everything
+        few: dict[str, None] = {}
+        for name in sorted(self.detector.firing):
+            progress, keys = self.detector.recovery(name)
+            if keys and len(keys) <= len(set(everything)) / 3 and progress >= 0.08:
+                few |= dict.fromkeys(key for key in keys if key in everything)
+            elif progress >= 0.3:
+                return everything
+        return tuple(few) * min(MOST_REPEATS, len(everything) // max(len(few), 1))
+
+
+def _describe(metric: str, outage: Outage, bad: Mask, readings: Readings) -> Change:
+    runs = sum(each[2] for each in outage.streak)
+    before = outage.bad / outage.runs if outage.runs else None
+    after = sum(each[1] for each in outage.streak) / runs
+    if metric == "pass_rate":
+        before, after = None if before is None else 1 - before, 1 - after
+    onset = datetime.fromtimestamp(outage.streak[0][0], UTC)
+    return Change("fired", metric, onset, before, after, runs, readings.keys_where(bad), "outage")

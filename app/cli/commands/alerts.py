@@ -1,0 +1,116 @@
+"""The commands under `alerts`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ..options import AgentName, AsJson, ConfigFile
+
+if TYPE_CHECKING:
+    from ....alerts.alert import Alert
+
+app = typer.Typer(name="alerts", no_args_is_help=True, help="List alerts, act on them, and try the channels.")
+
+Id = Annotated[str, typer.Argument(metavar="ID", help="An alert's id, or an incident's for all of its alerts.")]
+
+
+@app.command("list")
+def list_(
+    agent: AgentName = None,
+    firing: Annotated[bool, typer.Option("--firing", help="Leave out the resolved ones.")] = False,
+    config: ConfigFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """List alerts, oldest first."""
+    from ....alerts.wording import moment
+    from ....monitor.context import Monitor
+    from ....monitor.incidents import list_alerts
+    from ..output import say, say_json, say_table
+
+    monitor = Monitor.open(config)
+    found, now = list_alerts(monitor, agent, firing), monitor.now()
+
+    def state(alert: "Alert") -> str:
+        if alert.resolved_at:
+            return "accepted" if alert.accepted_at else "resolved"
+        return "firing" + (", acknowledged" if alert.acknowledged_at else ", silenced" if alert.silenced(now) else "")
+
+    if as_json:
+        say_json([alert.to_json() for alert in found])
+    elif found:
+        rows = [
+            (it.id, it.incident_id, moment(it.fired_at), it.severity, state(it), it.cause, it.summary) for it in found
+        ]
+        say_table([("ID", "INCIDENT", "FIRED", "SEVERITY", "STATE", "CAUSE", "SUMMARY"), *rows])
+    else:
+        say("No alerts are firing." if firing else "No alerts.")
+
+
+@app.command()
+def ack(id: Id, config: ConfigFile = None, as_json: AsJson = False) -> None:
+    """Say that someone is on it, which stops the reminders."""
+    from ....monitor.context import Monitor
+    from ....monitor.incidents import acknowledge
+
+    _report("Acknowledged", acknowledge(Monitor.open(config), id), as_json)
+
+
+@app.command()
+def silence(
+    id: Id,
+    until: Annotated[
+        str, typer.Option("--until", "--for", metavar="TIME", help="A time, in UTC unless it says, or a duration.")
+    ] = "4h",
+    config: ConfigFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Send nothing about an alert for a while, even if it resolves and fires again."""
+    from ....alerts.wording import moment
+    from ....monitor import incidents
+    from ....monitor.context import Monitor
+
+    monitor = Monitor.open(config)
+    end = incidents.end_of_silence(until, monitor.now())
+    _report(f"Silenced until {moment(end)}", incidents.silence(monitor, id, end), as_json)
+
+
+@app.command()
+def accept(id: Id, config: ConfigFile = None, as_json: AsJson = False) -> None:
+    """Take the present level as the new normal: resolve the alert and learn the baseline again."""
+    from ....monitor import incidents
+    from ....monitor.context import Monitor
+    from ....monitor.deliver import deliver
+
+    monitor = Monitor.open(config)
+    _report("Accepted as normal", incidents.accept(monitor, id), as_json)
+    deliver(monitor)
+
+
+@app.command()
+def test(config: ConfigFile = None, as_json: AsJson = False) -> None:
+    """Send a test message to each channel. Exits with 3 if one of them fails."""
+    from ....evals.errors import CannotMeasure, InputError
+    from ....monitor.context import Monitor
+    from ....monitor.deliver import try_channels
+    from ..output import say_json, say_table
+
+    failures = try_channels(Monitor.open(config))
+    if not failures:
+        raise InputError("no channel is configured; add one under `notify`")
+    if as_json:
+        say_json([{"channel": name, "sent": cause is None, "error": cause} for name, cause in failures.items()])
+    else:
+        say_table(
+            [("CHANNEL", "RESULT"), *((name, f"failed: {it}" if it else "sent") for name, it in failures.items())]
+        )
+    if failed := [name for name, cause in failures.items() if cause]:
+        raise CannotMeasure(f"the test did not reach {', '.join(failed)}")
+
+
+def _report(what: str, changed: list["Alert"], as_json: bool) -> None:
+    from ..output import say, say_json
+
+    if as_json:
+        say_json([alert.to_json() for alert in changed])
+    for alert in () if as_json else changed:
+        say(f"{what}: {alert.summary}")

@@ -1,0 +1,53 @@
+"""The command `status`."""
+
+import typer
+
+from ..options import AgentName, AsJson, ConfigFile
+
+app = typer.Typer()
+
+
+@app.command()
+def status(agent: AgentName = None, config: ConfigFile = None, as_json: AsJson = False) -> None:
+    """Show each agent's health, its last round beside its baseline, and what is firing."""
+    from dataclasses import replace
+
+    from ....alerts.metrics import Metric
+    from ....alerts.wording import moment
+    from ....monitor.context import Monitor
+    from ....monitor.status import status as read_status
+    from ..output import say, say_json, say_table
+
+    monitor = Monitor.open(config)
+    found = read_status(monitor)
+    if agent is not None:
+        name = monitor.config.agent_named(agent)
+        incidents = [incident for incident in found.incidents if name in incident.agents or not incident.agents]
+        found = replace(found, agents=[each for each in found.agents if each.name == name], incidents=incidents)
+    if as_json:
+        say_json(found.to_json())
+        return
+
+    def show(metric: str, value: float | None) -> str:
+        return "-" if value is None else Metric(metric).show(value)
+
+    for each in found.agents:
+        say(f"{each.name}: {each.state}")
+        if each.note:
+            say(f"  {each.note}")
+        for source in each.sources:
+            if source.last_run_at:
+                say(f"\n{each.name} {source.source}, last run {moment(source.last_run_at)}")
+                rows = [
+                    (it.metric, show(it.metric, it.last), f"{it.n:,}", show(it.metric, it.baseline), it.state)
+                    for it in source.metrics
+                ]
+                say_table([("METRIC", "LAST ROUND", "N", "BASELINE", "STATE"), *rows])
+        for line in filter(None, (each.judge, each.traffic)):
+            say(str(line))
+        say()
+    for incident in found.incidents:
+        taken = " (acknowledged or silenced)" if incident.muted(found.at) else ""
+        say(f"Open {incident.severity} {incident.id}{taken}: {incident.summary}")
+    for line in (*found.probes, found.budget):
+        say(str(line))

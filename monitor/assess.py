@@ -1,0 +1,137 @@
+"""Assessing an agent's closed rounds, in time order, each once."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import cast
+
+from ..alerts.alert import Rule
+from ..alerts.metrics import SENDERS
+from ..alerts.watch import Stream, Watch, allowance
+from ..store import alerts, judge_queue, rounds, runs
+from ..store.database import Tx
+from ..store.rounds import Round
+from ..store.sql import lock_agent
+from . import model_changes, replay, watches
+from .context import Monitor
+from .explain import look_closer
+from .paging import Finding, page
+
+MOST_ROUNDS, MOST_RUNS = 200, 20_000  # in one transaction
+SCORES_WAIT = timedelta(minutes=15)  # for senders' scores, once a traffic round has closed
+
+
+@dataclass(frozen=True)
+class Assessment:
+    rerun: tuple[str, ...] = ()  # task ids to run again at once, each as often as it is listed
+
+
+@dataclass
+class _Work:
+    """A batch of rounds, decided but not yet saved."""
+
+    progress: watches.Progress
+    rounds: list[Round] = field(default_factory=list)
+    watches: dict[Stream, Watch] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+
+
+def assess(monitor: Monitor, agent: str, *, notify: bool = True) -> Assessment:
+    """The deciding is done outside the write transaction. If another process got there first, it is done again."""
+    if not notify:
+        replay.begin_if_history_changed(monitor, agent)
+    checked = not notify
+    while True:
+        with monitor.store.read() as tx:
+            work = _decide(monitor, tx, agent)
+        if not (work.rounds or work.findings or work.progress.replay_until is not None):
+            return Assessment(tuple(work.progress.rerun))
+        if not checked and any(round.imported for round in work.rounds):
+            checked = True
+            replay.begin_if_history_changed(monitor, agent)
+            continue
+        if notify and (worrying := _worrying(work)):
+            look_closer(monitor, agent, worrying)
+        with monitor.store.write() as tx:
+            lock_agent(tx, agent)
+            if watches.progress_of(tx, agent).revision == work.progress.revision:
+                _save(monitor, tx, agent, work, notify)
+
+
+def _decide(monitor: Monitor, tx: Tx, agent: str) -> _Work:
+    settings, now = monitor.config.agents[agent], monitor.now()
+    work = _Work(progress := watches.progress_of(tx, agent))
+    for stream, round in _steps(monitor, tx, agent, work, now):
+        if not (members := runs.of_round(tx, agent, round.source, round.id)):
+            continue
+        if stream not in work.watches:
+            work.watches[stream] = watches.load(tx, agent, settings, stream)
+        watch, time = work.watches[stream], round.started_at.timestamp()
+        share = allowance(monitor.config.false_pages_per_year, settings.schedule.interval, stream, progress.last)
+        readings = watches.readings_of(round, members, settings)
+        verdict = watch.observe(readings, share)
+        if not round.rerun:
+            sums = {name: readings.total(name) for name in watches.metrics_of(settings)}
+            progress.figures.setdefault(round.source, {}).update((name, it) for name, it in sums.items() if it[1])
+        live = not round.imported and progress.replay_until is None
+        work.findings.append(Finding(stream, round, members, verdict, live))
+        if progress.replay_until is not None:
+            for when, accepted_in, rule, metric in progress.accepted:
+                if (when, accepted_in) == (time, stream):
+                    watch.accept(cast(Rule, rule), metric)
+        progress.last[stream] = time
+        if stream == "canary":
+            progress.rerun = list(verdict.rerun if live else ())
+    return work
+
+
+def _steps(monitor: Monitor, tx: Tx, agent: str, work: _Work, now: datetime) -> Iterator[tuple[Stream, Round]]:
+    """The rounds that are due, and after each the earlier traffic rounds whose verdicts have had time to arrive."""
+    settings, progress = monitor.config.agents[agent], work.progress
+    has_scores = any(name.startswith(SENDERS) for name in (*settings.protect, *settings.floors))
+    may_be_judged = monitor.config.judge_for(agent) is not None
+    wait = min(SCORES_WAIT, settings.schedule.interval) * has_scores
+
+    def verdicts() -> Iterator[tuple[Stream, Round]]:
+        while progress.awaiting_verdicts:
+            round = rounds.get(tx, agent, "traffic", progress.awaiting_verdicts[0])
+            if round and not round.imported and (now < round.closes_at + wait or _judge_is_due(tx, round, now)):
+                return
+            del progress.awaiting_verdicts[0]
+            if round and (has_scores or round.totals.judged):
+                yield "verdicts", round
+
+    yield from verdicts()
+    size = 0
+    for round in rounds.due(tx, agent, now, MOST_ROUNDS):
+        if size >= MOST_RUNS or (progress.replay_until is not None and replay.is_past(progress, round)):
+            return
+        size += round.totals.runs
+        work.rounds.append(round)
+        progress.imported_runs += round.imported * round.totals.runs
+        yield ("canary" if round.source == "canary" else "traffic"), round
+        if round.source == "traffic" and (has_scores or may_be_judged or round.totals.judged):
+            progress.awaiting_verdicts.append(round.id)
+        yield from verdicts()
+
+
+def _judge_is_due(tx: Tx, round: Round, now: datetime) -> bool:
+    return round.id in judge_queue.awaited_rounds(tx, round.agent, now)
+
+
+def _worrying(work: _Work) -> set[str]:
+    live = [finding for finding in work.findings if finding.live]
+    fired = {change.metric for finding in live for change in finding.verdict.changes if change.kind == "fired"}
+    return fired.union(*(work.watches[stream].detector.suspicious for stream in {finding.stream for finding in live}))
+
+
+def _save(monitor: Monitor, tx: Tx, agent: str, work: _Work, notify: bool) -> None:
+    alerts.lock(tx)
+    for round in work.rounds:
+        rounds.mark_assessed(tx, round)
+    for finding in work.findings:
+        if finding.stream != "verdicts" and work.progress.replay_until is None:
+            model_changes.note_round(monitor, tx, finding.round, notify=notify and finding.live)
+        page(monitor, tx, finding, notify=notify and finding.live, ignoring=work.progress.kept)
+    replay.end_if_done(monitor, tx, agent, work.progress)
+    watches.save(tx, agent, work.progress, list(work.watches.values()))

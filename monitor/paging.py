@@ -1,0 +1,146 @@
+"""From one round's verdict to alerts, incidents and messages."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+
+from ..alerts import wording
+from ..alerts.alert import Alert, AlertSource, Topic
+from ..alerts.detector import Change
+from ..alerts.incident import Incident, incident_to_join
+from ..alerts.metrics import Metric
+from ..alerts.watch import Stream, Verdict
+from ..evals.grade import NOT_DETERMINISTIC
+from ..evals.run import AgentRun
+from ..store import alerts, runs
+from ..store.database import Tx
+from ..store.rounds import Round
+from . import notices, watches
+from .context import Monitor
+from .explain import explain
+
+EXPLAIN_FOR = timedelta(days=1)  # after which new evidence no longer bears on an incident's onset
+MOST_CASES = 100
+
+
+@dataclass(frozen=True)
+class Finding:
+    stream: Stream
+    round: Round
+    runs: Sequence[AgentRun]
+    verdict: Verdict
+    live: bool  # neither imported nor replayed
+
+
+def page(monitor: Monitor, tx: Tx, finding: Finding, *, notify: bool, ignoring: Collection[str] = ()) -> None:
+    """Alerts named in `ignoring` are left as they are, with their incidents."""
+    agent, at, verdict = finding.round.agent, finding.round.started_at, finding.verdict
+
+    def open_incidents(of: str | None) -> list[Incident]:
+        found = alerts.incidents(tx, of, firing=True)
+        return [incident for incident in found if not any(alert.id in ignoring for alert in incident.alerts)]
+
+    before = open_incidents(agent)
+    watched = [
+        alert
+        for incident in before
+        for alert in incident.firing
+        if alert.agent == agent and watches.is_watched_by(alert, finding.stream)
+    ]
+    # This also ends the alerts on metrics and limits that have left the config.
+    notices.close(monitor, tx, [alert for alert in watched if (alert.rule, alert.metric) not in verdict.firing], at)
+    lasting = [alert for alert in watched if (alert.rule, alert.metric) in verdict.firing]
+    for incident in open_incidents(agent) if before else ():
+        if at - incident.fired_at <= EXPLAIN_FOR and incident.lead.agent == agent and incident.lead.rule != "check":
+            _explain_again(monitor, tx, incident, at, notify)
+
+    # An incident that began in imported history, or under a silence, is sent once a live round bears it out.
+    news = [
+        alert.incident_id
+        for incident in before
+        for alert in lasting
+        if alert.incident_id == incident.id and not (incident.notified_at or verdict.firing[alert.rule, alert.metric])
+    ]
+    fired = [_alert(tx, finding, change) for change in verdict.changes if change.kind == "fired"]
+    if fired := [alert for alert in fired if all(alert.topic != other.topic for other in lasting)]:
+        news.append(_open(monitor, tx, fired, open_incidents(None), at))
+    for change in verdict.changes:
+        if change.kind == "improved":
+            alert = replace(_alert(tx, finding, change), resolved_at=at)
+            alerts.save(tx, [alert])
+            news.append(alert.incident_id)
+    for incident_id in dict.fromkeys(news) if notify else ():
+        notices.tell(monitor, tx, incident_id)
+
+
+def _open(monitor: Monitor, tx: Tx, fired: list[Alert], others: list[Incident], at: datetime) -> str:
+    """Put alerts that fired in one round into an incident: one that they began together with, or else a new one."""
+    explanation = explain(monitor, tx, fired, at)
+    severity = "notice" if explanation.cause == "judge" else "page"
+    fired = [replace(alert, cause=explanation.cause, severity=severity) for alert in fired]
+    lead = Incident(id="", alerts=tuple(fired)).lead
+    if joined := incident_to_join(lead, others):
+        cause = joined.cause if lead.agent == joined.lead.agent else lead.cause
+        alerts.save(tx, [replace(alert, incident_id=joined.id, cause=cause) for alert in fired])
+        return joined.id
+    alerts.save(tx, [replace(alert, incident_id=lead.incident_id) for alert in fired])
+    alerts.set_explanation(tx, lead.incident_id, explanation.to_json())
+    return lead.incident_id
+
+
+def _explain_again(monitor: Monitor, tx: Tx, incident: Incident, at: datetime, notify: bool) -> None:
+    own = [alert for alert in incident.alerts if alert.agent == incident.lead.agent]
+    explanation = explain(monitor, tx, own, at)
+    alerts.set_explanation(tx, incident.id, explanation.to_json())
+    if explanation.cause == incident.cause:
+        return
+    # A notice that the judge no longer explains becomes a page. A page that was sent stays one.
+    severity = "notice" if explanation.cause == "judge" and not incident.notified_at else incident.severity
+    severity = severity if explanation.cause == "judge" else "page"
+    alerts.save(tx, [replace(alert, cause=explanation.cause, severity=severity) for alert in own])
+    if notify and incident.notified_at:
+        notices.tell(monitor, tx, incident.id, "update")
+
+
+def _alert(tx: Tx, finding: Finding, change: Change) -> Alert:
+    round = finding.round
+    source: AlertSource = "canary" if finding.stream == "canary" else "traffic"
+    topic = Topic(round.agent, source, change.metric, rule=change.rule)
+    summary = wording.headline(round.agent, source, change)
+    failure = _worst_run(finding.runs, change) if change.kind == "fired" else None
+    failure = failure and runs.get(tx, round.agent, str(failure.id))
+    return replace(
+        notices.draft(tx, topic, summary, "notice", round.started_at, min(change.onset_at, round.started_at)),
+        details=wording.details(source, change, failure and _reason(failure, Metric(change.metric))),
+        cases=tuple(filter(None, change.keys))[:MOST_CASES],
+        before=change.before,
+        after=change.after,
+        n=change.n,
+        run_id=failure and failure.id,
+    )
+
+
+def _worst_run(candidates: Sequence[AgentRun], change: Change) -> AgentRun | None:
+    """A bad run, of the case that moved furthest if it has one."""
+    metric, places = Metric(change.metric), {key: place for place, key in enumerate(change.keys)}
+    ranked = []
+    for run in candidates:
+        if (value := watches.values_of(run).get(metric.name)) is not None:
+            badness = value if metric.lower_is_better else 1 - value
+            place = 0 if change.rule == "runaway" else places.get(watches.key_of(run), len(places))
+            ranked.append((badness <= 0, place, -badness, len(ranked), run))
+    best = min(ranked, default=None)
+    return best[-1] if best and not best[0] else None
+
+
+def _reason(run: AgentRun, metric: Metric) -> str:
+    name = run.task_id or f"run {run.id}"
+    if metric.ranked:
+        return f"{name} had a {metric.label} of {metric.show(watches.values_of(run)[metric.name] or 0)}"
+    if run.status != "ok":
+        return f"{name} {'timed out' if run.status == 'timeout' else 'ended in an error'}: {run.error or 'no message'}"
+    graders = (
+        [metric.name] if metric.name in run.grades else [each for each in run.grades if each not in NOT_DETERMINISTIC]
+    )
+    grader = min(graders, key=lambda each: run.grades[each].score if run.grades[each].score is not None else 1)
+    return f"{name} failed {grader}: {run.grades[grader].reason or 'no reason was recorded'}"
