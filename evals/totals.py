@@ -57,6 +57,9 @@ class Totals(NamedTuple):
     def sum(cls, parts: Iterable["Totals"]) -> "Totals":
         return cls(*map(sum, zip(*parts, strict=True)))
 
+    def negated(self) -> "Totals":
+        return self._make(-value for value in self)
+
     def estimate(self, metric: str) -> Estimate:
         """One of `METRICS`. Cost is in USD a run, and latency in milliseconds."""
         match metric:
@@ -88,6 +91,9 @@ class Tally(NamedTuple):
     missing: int = 0  # a grader's ungraded runs, beside `n`; a tool's calls with no latency, within `n`
     total: float = 0.0  # of a tool's latencies
     squares: float = 0.0
+
+    def negated(self) -> "Tally":
+        return self._make(-value for value in self)
 
     @property
     def rate(self) -> Estimate:

@@ -9,10 +9,12 @@ from ..collectors.text_files import read_text
 from ..evals.case import Case
 from ..evals.errors import InputError
 from ..evals.fingerprint import fingerprint
-from ..evals.grade import Grade
+from ..evals.grade import JUDGE, Grade
 from ..evals.judge import DEFAULT_RUBRIC, VERDICT_SCHEMA, grade_judge, judge_version
 from ..evals.run import AgentRun
+from ..store import runs as stored_runs
 from ..store import spending
+from . import budget
 from .config import JudgeConfig
 from .context import Monitor
 
@@ -28,6 +30,8 @@ def judge_runs(monitor: Monitor, agent: str, runs: Sequence[tuple[AgentRun, Case
     costs: list[float | None] = []
 
     def chat(prompt: str) -> str:
+        if monitor.stopping.is_set():
+            raise InterruptedError("Coalmine was stopping")
         reply = monitor.complete(_request(judge, prompt))
         costs.append(reply.cost_usd)
         return reply.text
@@ -41,6 +45,23 @@ def judge_runs(monitor: Monitor, agent: str, runs: Sequence[tuple[AgentRun, Case
         with monitor.store.write() as tx:
             spending.add(tx, [spending.Charge(agent, "judge", monitor.now(), cost) for cost in costs])
     return grades
+
+
+def judge_stored(monitor: Monitor, agent: str, runs: Sequence[AgentRun], purpose: budget.Purpose) -> None:
+    """Add a verdict to each stored run that ended well and has none, for as long as the budget allows."""
+    if monitor.config.judge_for(agent) is None:
+        return
+    cases = {case.task_id: case for case in monitor.cases(agent)}
+    waiting = [run for run in runs if run.status == "ok" and JUDGE not in run.grades]
+    step = 100 if monitor.config.daily_budget_usd is None else AT_A_TIME
+    for start in range(0, len(waiting), step):
+        if monitor.stopping.is_set() or not budget.allows(monitor, purpose):
+            return
+        some = waiting[start : start + step]
+        grades = judge_runs(monitor, agent, [(run, cases.get(run.task_id or "")) for run in some])
+        late = {str(run.id): stored_runs.Late({JUDGE: grade}) for run, grade in zip(some, grades, strict=True)}
+        with monitor.store.write() as tx:
+            stored_runs.amend_all(tx, agent, late)
 
 
 def rubric_of(judge: JudgeConfig) -> str:

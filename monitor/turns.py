@@ -42,12 +42,29 @@ def turn(store: Store, name: str) -> Iterator[bool]:
 
 
 def last_slot(store: Store, name: str) -> datetime | None:
-    """The scheduled time that this work was last done for."""
-    with store.read() as tx:
-        done = checkpoints.get(tx, f"slot {name}")
-    return datetime.fromisoformat(done) if done else None
+    """The time that this work was last done for."""
+    return _recall(store, f"slot {name}")
 
 
 def finish_slot(store: Store, name: str, slot: datetime) -> None:
+    _note(store, f"slot {name}", slot)
+
+
+def extra_slot(store: Store, name: str) -> datetime | None:
+    """The last time that this work was asked for outside its schedule."""
+    return _recall(store, f"extra slot {name}")
+
+
+def add_slot(store: Store, name: str, slot: datetime) -> None:
+    _note(store, f"extra slot {name}", slot)
+
+
+def _recall(store: Store, key: str) -> datetime | None:
+    with store.read() as tx:
+        time = checkpoints.get(tx, key)
+    return datetime.fromisoformat(time) if time else None
+
+
+def _note(store: Store, key: str, time: datetime) -> None:
     with store.write() as tx:
-        checkpoints.put(tx, f"slot {name}", slot.isoformat())
+        checkpoints.put(tx, key, time.isoformat())

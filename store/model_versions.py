@@ -40,6 +40,5 @@ def begin(tx: Tx, agent: str, served_model: str | None, since: datetime, name: s
         func.coalesce(c.served_model, "") == served,
     )
     stored = [(run_from(row), row["model_version"]) for row in tx.execute(select(runs).where(*affected)).mappings()]
-    rollups.apply(tx, stored, -1)
-    rollups.apply(tx, [(run, name) for run, _ in stored])
+    rollups.apply(tx, [(run, name) for run, _ in stored], without=stored)
     tx.execute(update(runs).where(*affected).values(model_version=name))

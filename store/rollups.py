@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import chain, repeat
 from math import ceil, log
 from typing import Any
 
@@ -22,18 +23,20 @@ TALLY_LABELS = ("kind", "name", "item")
 Key = tuple[Any, ...]
 
 
-def apply(tx: Tx, runs: Iterable[tuple[AgentRun, str]], sign: int = 1) -> None:
-    """Add runs, each with its model version, to the sums; or with a `sign` of -1, take them out."""
+def apply(tx: Tx, runs: Iterable[tuple[AgentRun, str]], without: Iterable[tuple[AgentRun, str]] = ()) -> None:
+    """Add runs, each with its model version, to the sums, and take out those in `without`."""
     totals: dict[Key, list[Totals]] = defaultdict(list)
     times: dict[Key, list[float]] = defaultdict(list)
     counts: dict[Key, list[Tally]] = defaultdict(list)
-    for run, model_version in runs:
+    for (run, model_version), leaves in chain(zip(runs, repeat(False)), zip(without, repeat(True))):
         assert run.started_at is not None
         at = run.started_at.timestamp()
         item = (run.segment if run.source == "traffic" else run.task_id) or ""
         case_hash = "" if run.source == "traffic" else run.case_hash or ""
         labels = (item, case_hash, run.version or "", model_version, run.rerun)
         own_totals, own_tallies = Totals.of(run), list(_tallies(run, item))
+        if leaves:
+            own_totals, own_tallies = own_totals.negated(), [(names, tally.negated()) for names, tally in own_tallies]
         for seconds in (HOUR, DAY):
             cell = (run.agent, run.source, seconds, int(at) // seconds * seconds)
             totals[cell + labels].append(own_totals)
@@ -41,11 +44,11 @@ def apply(tx: Tx, runs: Iterable[tuple[AgentRun, str]], sign: int = 1) -> None:
             for names, tally in own_tallies:
                 counts[cell + names].append(tally)
     rows = [
-        _row(key, ROLLUP_LABELS, parts, sign) | {"first_at": min(times[key]), "last_at": max(times[key])}
+        _row(key, ROLLUP_LABELS, parts) | {"first_at": min(times[key]), "last_at": max(times[key])}
         for key, parts in totals.items()
     ]
     upsert(tx, rollups, rows, add=Totals._fields, lowest=["first_at"], highest=["last_at"])
-    upsert(tx, tallies, [_row(key, TALLY_LABELS, parts, sign) for key, parts in counts.items()], add=Tally._fields)
+    upsert(tx, tallies, [_row(key, TALLY_LABELS, parts) for key, parts in counts.items()], add=Tally._fields)
 
 
 def _tallies(run: AgentRun, item: str) -> Iterator[tuple[Key, Tally]]:
@@ -67,8 +70,8 @@ def _tallies(run: AgentRun, item: str) -> Iterator[tuple[Key, Tally]]:
         yield ("latency", str(ceil(log(max(run.latency_ms, 1), LATENCY_RATIO))), ""), Tally(1)
 
 
-def _row(key: Key, labels: tuple[str, ...], parts: list[Totals] | list[Tally], sign: int) -> dict[str, Any]:
-    sums = (sign * sum(column) for column in zip(*parts, strict=True))
+def _row(key: Key, labels: tuple[str, ...], parts: list[Totals] | list[Tally]) -> dict[str, Any]:
+    sums = map(sum, zip(*parts, strict=True))
     return {
         **dict(zip(CELL + labels, key, strict=True)),
         "cell": number_for(*key[len(CELL) :]),

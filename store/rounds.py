@@ -61,6 +61,13 @@ def get(tx: Tx, agent: str, source: str, round_id: str) -> Round | None:
     return next(iter(_read(tx, select(rounds).where(c.agent == agent, c.source == source, c.id == round_id))), None)
 
 
+def streams(tx: Tx) -> list[tuple[str, Source]]:
+    """Each agent and source that has runs."""
+    return [
+        (row.agent, row.source) for row in tx.execute(select(c.agent, c.source).distinct().order_by(c.agent, c.source))
+    ]
+
+
 def mark_assessed(tx: Tx, round: Round) -> bool:
     """False if another process was first."""
     this = update(rounds).where(c.agent == round.agent, c.source == round.source, c.id == round.id)
@@ -90,11 +97,14 @@ def extend(tx: Tx, runs: Iterable[AgentRun], closes_at: Callable[[AgentRun], dat
     upsert(tx, rounds, rows, key=key, add=Totals._fields, lowest=["started_at"], highest=["ended_at", "closes_at"])
 
 
-def revise(tx: Tx, before: AgentRun, after: AgentRun) -> None:
-    pairs = zip(Totals._fields, Totals.of(before), Totals.of(after), strict=True)
-    if changes := {name: c[name] + (new - old) for name, old, new in pairs if new != old}:
-        this = update(rounds).where(c.agent == after.agent, c.source == after.source, c.id == after.round_id)
-        tx.execute(this.values(changes))
+def revise(tx: Tx, before: Iterable[AgentRun], after: Iterable[AgentRun]) -> None:
+    """Count stored runs as they now stand."""
+    differences: dict[tuple[Any, ...], list[Totals]] = defaultdict(list)
+    for old, new in zip(before, after, strict=True):
+        differences[new.agent, new.source, new.round_id] += [Totals.of(new), Totals.of(old).negated()]
+    for (agent, source, round_id), parts in differences.items():
+        if changes := {name: c[name] + step for name, step in Totals.sum(parts)._asdict().items() if step}:
+            tx.execute(update(rounds).where(c.agent == agent, c.source == source, c.id == round_id).values(changes))
 
 
 def _row(runs: Sequence[AgentRun], closes_at: datetime, imported: bool) -> dict[str, Any]:

@@ -12,8 +12,14 @@ WORDS = ("input", "history", "final_answer", "error", "metadata")
 
 
 def figures_of(run: AgentRun) -> dict[str, Any]:
+    return {name: getattr(run, name) for name in FIGURES} | verdicts_of(run)
+
+
+def verdicts_of(run: AgentRun) -> dict[str, Any]:
+    """The figures that can change after a run is stored."""
     return {
-        **{name: getattr(run, name) for name in FIGURES},
+        "scores": run.scores,
+        "label": run.label,
         "score": run.score,
         "passed": run.passed,
         "judge": run.grades[JUDGE].outcome if JUDGE in run.grades else None,

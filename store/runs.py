@@ -1,22 +1,24 @@
 """Storing and finding runs. Rounds, roll-ups, counters and spending change in the same transaction."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
-from sqlalchemy import Select, insert, select, tuple_, update
+from sqlalchemy import Select, bindparam, insert, select, tuple_, update
 
 from ..evals.grade import Grade
 from ..evals.run import AgentRun, Label
 from . import counters, model_versions, rollups, rounds, spending
 from .database import Store, Tx
-from .run_rows import contents_of, figures_of, run_from
+from .run_rows import contents_of, figures_of, run_from, verdicts_of
 from .sql import lock_agent
 from .tables.runs import run_contents, runs
 
 c = runs.c
 BATCH = 1000
+T = TypeVar("T")
 
 
 def add(
@@ -30,10 +32,23 @@ def add(
     added = []
     for agent in sorted({str(run.agent) for run in batch}):
         lock_agent(tx, agent)
-        own = [run for run in batch if run.agent == agent]
-        for start in range(0, len(own), BATCH):
-            added += _add(tx, agent, own[start : start + BATCH], closes_at, origin)
+        for some in _batches([run for run in batch if run.agent == agent]):
+            added += _add(tx, agent, some, closes_at, origin)
     return added
+
+
+class Late(NamedTuple):
+    """What may reach a run after it is stored."""
+
+    grades: Mapping[str, Grade] = {}
+    scores: Mapping[str, float] = {}
+    label: Label | None = None
+
+    def added_to(self, run: AgentRun) -> AgentRun:
+        """A grader's verdict, once given, stands; only `ungraded` is replaced."""
+        settled = {name: grade for name, grade in run.grades.items() if grade.outcome != "ungraded"}
+        grades, scores = {**run.grades, **self.grades, **settled}, {**run.scores, **self.scores}
+        return replace(run, grades=grades, scores=scores, label=self.label or run.label)
 
 
 def amend(
@@ -45,30 +60,32 @@ def amend(
     scores: Mapping[str, float] | None = None,
     label: Label | None = None,
 ) -> AgentRun | None:
-    """Add what came late to a stored run. A grader's verdict, once given, stands; only `ungraded` is replaced."""
+    """The run as it now stands, or None if there is no such run."""
+    return next(iter(amend_all(tx, agent, {run_id: Late(grades or {}, scores or {}, label)})), None)
+
+
+def amend_all(tx: Tx, agent: str, late: Mapping[str, Late]) -> list[AgentRun]:
     lock_agent(tx, agent)
-    row = tx.execute(select_runs().where(c.agent == agent, c.id == run_id)).mappings().first()
-    if row is None:
-        return None
-    before = run_from(row)
-    settled = {name for name, grade in before.grades.items() if grade.outcome != "ungraded"}
-    fresh = {name: grade for name, grade in (grades or {}).items() if name not in settled}
-    after = replace(
-        before,
-        grades={**before.grades, **fresh},
-        scores={**before.scores, **(scores or {})},
-        label=label or before.label,
-    )
-    if after == before:
-        return before
-    tx.execute(update(runs).where(c.pk == row["pk"]), figures_of(after))
-    tx.execute(update(run_contents).where(run_contents.c.run == row["pk"]), {"contents": contents_of(after)})
-    rollups.apply(tx, [(replace(before, tool_calls=()), row["model_version"])], -1)
-    rollups.apply(tx, [(replace(after, tool_calls=()), row["model_version"])])
-    rounds.revise(tx, before, after)
-    if not row["imported"]:
-        counters.add(tx, {counters.grade_key(after, name, grade): 1 for name, grade in fresh.items()})
-    return after
+    queries = (select_runs().where(c.agent == agent, c.id.in_(ids)) for ids in _batches(list(late)))
+    stored = [(row, run_from(row)) for query in queries for row in tx.execute(query).mappings()]
+    amended = [(row, before, late[row["id"]].added_to(before)) for row, before in stored]
+    if changed := [(row, before, after) for row, before, after in amended if after != before]:
+        figures = [{"run": row["pk"], **verdicts_of(after)} for row, _, after in changed]
+        contents = [{"pk": row["pk"], "contents": contents_of(after)} for row, _, after in changed]
+        tx.execute(update(runs).where(c.pk == bindparam("run")), figures)
+        tx.execute(update(run_contents).where(run_contents.c.run == bindparam("pk")), contents)
+        versions = [row["model_version"] for row, _, _ in changed]
+        _, befores, afters = zip(*changed, strict=True)
+        rollups.apply(tx, zip(afters, versions, strict=True), without=zip(befores, versions, strict=True))
+        rounds.revise(tx, befores, afters)
+        fresh = (
+            counters.grade_key(after, name, grade)
+            for row, before, after in changed
+            for name, grade in after.grades.items()
+            if grade != before.grades.get(name) and not row["imported"]
+        )
+        counters.add(tx, Counter(fresh))
+    return [after for _, _, after in amended]
 
 
 def select_runs(contents: bool = True) -> Select[Any]:
@@ -82,6 +99,12 @@ def fetch(tx: Tx, query: Select[Any]) -> list[AgentRun]:
 
 def get(tx: Tx, agent: str, run_id: str) -> AgentRun | None:
     return next(iter(fetch(tx, select_runs().where(c.agent == agent, c.id == run_id))), None)
+
+
+def known(tx: Tx, agent: str, run_ids: Sequence[str]) -> set[str]:
+    """Which of these ids are stored."""
+    queries = (select(c.id).where(c.agent == agent, c.id.in_(ids)) for ids in _batches(run_ids))
+    return {found for query in queries for found in tx.scalars(query)}
 
 
 def of_round(tx: Tx, agent: str, source: str, round_id: str, *, contents: bool = False) -> list[AgentRun]:
@@ -118,16 +141,16 @@ def scan(
 def _add(
     tx: Tx, agent: str, batch: Sequence[AgentRun], closes_at: Callable[[AgentRun], datetime], origin: spending.Origin
 ) -> list[AgentRun]:
-    seen = set(tx.scalars(select(c.id).where(c.agent == agent, c.id.in_([run.id for run in batch]))))
+    seen = known(tx, agent, [str(run.id) for run in batch])
     new, again = [], []
     for run in batch:
         (again if run.id in seen else new).append(run)
-        seen.add(run.id)
+        seen.add(str(run.id))
     if new:
         imported = origin == "imported"
         versioned = list(zip(new, model_versions.names_for(tx, agent, new), strict=True))
         rows = [figures_of(run) | {"model_version": name, "imported": imported} for run, name in versioned]
-        keys = {run_id: pk for run_id, pk in tx.execute(insert(runs).returning(c.id, c.pk), rows)}
+        keys = {row.id: row.pk for row in tx.execute(insert(runs).returning(c.id, c.pk), rows)}
         tx.execute(insert(run_contents), [{"run": keys[run.id], "contents": contents_of(run)} for run in new])
         rounds.extend(tx, new, closes_at, imported)
         rollups.apply(tx, versioned)
@@ -141,7 +164,15 @@ def _add(
         )
         if not imported:
             counters.count_runs(tx, new)
+    late: dict[str, Late] = {}
     for run in again:
         if run.scores or run.label:
-            amend(tx, agent, str(run.id), scores=run.scores, label=run.label)
+            earlier = late.get(str(run.id), Late())
+            late[str(run.id)] = Late({}, {**earlier.scores, **run.scores}, run.label or earlier.label)
+    if late:
+        amend_all(tx, agent, late)
     return new
+
+
+def _batches(items: Sequence[T]) -> Iterator[Sequence[T]]:
+    return (items[start : start + BATCH] for start in range(0, len(items), BATCH))

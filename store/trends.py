@@ -56,14 +56,14 @@ def groups(
     wanted = [rollups.c[name] == value for name, value in only.items()]
     if not reruns:
         wanted.append(rollups.c.rerun.is_(False))
-    c = _cells(rollups, scope, wanted, step, offset)
-    keys = [c[name] for name in by] + _period(c, step, offset)
+    c = cells(rollups, scope, wanted, step, offset)
+    keys = [c[name] for name in by] + period(c, step, offset)
     sums = [func.sum(c[name]) for name in Totals._fields]
     first = func.min(c.first_at)
     query = select(first, func.max(c.last_at), *sums, *keys).group_by(*keys).order_by(first, *keys)
     found = []
     for first_at, last_at, *rest in tx.execute(query.having(func.sum(c.runs + c.skipped) > 0)):
-        totals = Totals(*_typed(Totals(), rest))
+        totals = Totals(*typed(Totals(), rest))
         labels: dict[str, Any] = dict(zip(by, rest[len(sums) :], strict=False))
         found.append(Group(totals, _time(first_at), _time(last_at), _time(rest[-1]) if step else None, **labels))
     return found
@@ -91,11 +91,11 @@ def named(
     offset: int = 0,
 ) -> list[Named]:
     """A tally for each grader, sender's score or tool."""
-    c = _cells(tallies, scope, [tallies.c.kind == kind], step, offset)
-    keys = [c.name, *([c.item] if by_item else []), *_period(c, step, offset)]
+    c = cells(tallies, scope, [tallies.c.kind == kind], step, offset)
+    keys = [c.name, *([c.item] if by_item else []), *period(c, step, offset)]
     query = select(*(func.sum(c[name]) for name in Tally._fields), *keys).group_by(*keys).order_by(*keys)
     return [
-        Named(row.name, Tally(*_typed(Tally(), row)), row.item if by_item else "", _time(row[-1]) if step else None)
+        Named(row.name, Tally(*typed(Tally(), row)), row.item if by_item else "", _time(row[-1]) if step else None)
         for row in tx.execute(query.having(func.sum(c.n + c.missing) > 0))
     ]
 
@@ -110,7 +110,7 @@ def percentile(buckets: Sequence[Named], share: float) -> float | None:
     return None
 
 
-def _cells(table: Table, scope: Scope, wanted: list[ColumnElement[bool]], step: int | None, offset: int) -> Any:
+def cells(table: Table, scope: Scope, wanted: list[ColumnElement[bool]], step: int | None, offset: int) -> Any:
     """The columns of the rows that cover the scope: whole days where they fit, and hours at the edges."""
     since = int(scope.since.timestamp()) // HOUR * HOUR if scope.since else 0
     until = ceil(scope.until.timestamp() / HOUR) * HOUR if scope.until else END_OF_TIME
@@ -124,11 +124,11 @@ def _cells(table: Table, scope: Scope, wanted: list[ColumnElement[bool]], step: 
     return union_all(*parts).subquery().c
 
 
-def _period(c: Any, step: int | None, offset: int) -> list[Any]:
+def period(c: Any, step: int | None, offset: int) -> list[Any]:
     return [(c.start - (c.start - offset) % step).label("period")] if step else []
 
 
-def _typed(example: tuple[float, ...], values: Sequence[Any]) -> list[Any]:
+def typed(example: tuple[float, ...], values: Sequence[Any]) -> list[Any]:
     """PostgreSQL sums whole numbers to decimals."""
     return [type(zero)(value) for zero, value in zip(example, values, strict=False)]
 

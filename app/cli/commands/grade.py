@@ -1,0 +1,55 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ..options import AgentName, AsJson, ConfigFile
+
+if TYPE_CHECKING:
+    from ....evals.run import AgentRun
+
+app = typer.Typer()
+
+
+@app.command()
+def grade(
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Run records, transcripts or traces.")],
+    golden: Annotated[
+        str | None, typer.Option(metavar="FILE", help="The cases. The default is the agent's, if there is a config.")
+    ] = None,
+    agent: AgentName = None,
+    config: ConfigFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Grade recorded runs. Needs no config and stores nothing."""
+    from ....collectors.records import to_record
+    from ....evals.totals import Totals
+    from ....monitor.grade_files import FileGrader
+    from ..output import percent, say, say_json, warn
+    from ..run_files import RunFiles
+
+    grader = FileGrader.open(config, agent, golden)
+    runs, totals = RunFiles(files), Totals()
+    for number, recorded in enumerate(runs, 1):
+        run = grader.grade(recorded)
+        totals = Totals.sum([totals, Totals.of(run)])
+        if as_json:
+            say_json(to_record(run))
+        else:
+            say(_verdict(run, number))
+    for remark in grader.remarks():
+        warn(remark)
+    summary = f"{totals.runs + totals.skipped:,} runs. Pass rate: {percent(totals.estimate('pass_rate'))}."
+    if (score := totals.estimate("score")).value is not None:
+        summary += f" Mean score: {score.value:.3f} (n={score.n})."
+    (warn if as_json else say)(summary)
+    runs.exit_if_any_was_bad()
+
+
+def _verdict(run: "AgentRun", number: int) -> str:
+    word = {True: "pass", False: "FAIL", None: "skipped" if run.status == "skipped" else "ungraded"}[run.passed]
+    name = " ".join(filter(None, [run.task_id, run.id])) or f"run {number}"
+    reasons = [f"{run.status}: {run.error or 'no message'}"] if run.status != "ok" else []
+    reasons += [f"{grader}: {grade.reason}" for grader, grade in run.grades.items() if grade.outcome != "pass"]
+    lines = [f"{word:8} {name}" + ("" if run.score is None else f"  score {run.score:.2f}"), *reasons]
+    return "\n         ".join(" ".join(line.splitlines())[:500] for line in lines)

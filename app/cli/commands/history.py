@@ -1,0 +1,62 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from ..options import AgentName, AsJson, ConfigFile
+
+app = typer.Typer()
+
+
+@app.command("import")
+def import_(
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Run records, transcripts or traces.")],
+    agent: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Whose runs these are, whatever their records say.")
+    ] = None,
+    judge: Annotated[bool, typer.Option("--judge", help="Also have the judge grade each new run.")] = False,
+    config: ConfigFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Store and grade history, and replay its alerts. Notifies nobody."""
+    from ....monitor.context import Monitor
+    from ....monitor.history import import_runs
+    from ..output import say, say_json
+    from ..run_files import RunFiles
+
+    monitor = Monitor.open(config)
+    runs = RunFiles(files, stable_ids=True)
+    receipt = import_runs(monitor, runs, agent and monitor.config.agent_named(agent), judge)
+    for refusal in receipt.refused:
+        runs.report(refusal)
+    if as_json:
+        say_json({"stored": receipt.stored, "duplicates": receipt.duplicates, "rejected": runs.problems})
+    else:
+        say(f"Stored {receipt.stored:,} runs; {receipt.duplicates:,} were there already; {runs.problems:,} rejected.")
+        if receipt.stored:
+            say("`coalmine alerts list` shows the alerts that they would have raised.")
+    runs.exit_if_any_was_bad()
+
+
+@app.command()
+def export(
+    agent: AgentName = None,
+    source: Annotated[Literal["canary", "gate", "traffic"] | None, typer.Option(help="Runs of one source.")] = None,
+    since: Annotated[str | None, typer.Option(metavar="TIME", help="Runs that began at or after this time.")] = None,
+    until: Annotated[str | None, typer.Option(metavar="TIME", help="Runs that began before this time.")] = None,
+    config: ConfigFile = None,
+    as_json: Annotated[bool, typer.Option("--json", hidden=True)] = True,
+) -> None:
+    """Print stored runs as JSON Lines, oldest first."""
+    from ....collectors.records import to_record
+    from ....collectors.timestamps import parse_time
+    from ....monitor.context import Monitor
+    from ....monitor.history import export_runs
+    from ..output import progress, say_json
+
+    span = (parse_time(since) if since else None, parse_time(until) if until else None)
+    monitor = Monitor.open(config)
+    with progress("runs") as advance:
+        for run in export_runs(monitor, agent, source, *span):
+            say_json(to_record(run))
+            advance(1)

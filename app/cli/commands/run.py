@@ -1,0 +1,28 @@
+from typing import Annotated, Literal
+
+import typer
+
+from ..options import AgentName, AsJson, ConfigFile
+
+app = typer.Typer()
+
+
+@app.command()
+def run(
+    agent: AgentName = None,
+    only: Annotated[Literal["canary", "judge", "probe"] | None, typer.Option(help="One kind of round.")] = None,
+    rounds: Annotated[
+        int, typer.Option(min=1, metavar="N", help="Rounds of canaries, or of the kind that --only names.")
+    ] = 1,
+    config: ConfigFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run rounds now. They are stored, assessed and notified."""
+    import logging
+
+    from ....monitor.context import Monitor
+    from ..logs import start_logging
+    from ..rounds_now import RoundsNow
+
+    start_logging(logging.WARNING)
+    RoundsNow(Monitor.open(config), agent, as_json).run(only, rounds)

@@ -1,0 +1,103 @@
+"""What `coalmine run` does and prints."""
+
+import signal
+from typing import Any
+
+from ...evals.errors import CannotMeasure, InputError
+from ...evals.totals import METRICS
+from ...monitor import on_demand
+from ...monitor.context import Monitor
+from ...monitor.duties import duties
+from ...monitor.probing import check_probe, probes_of
+from ...store import alerts
+from ...store.rounds import Round
+from .output import percent, progress, say, say_json
+
+
+class RoundsNow:
+    def __init__(self, monitor: Monitor, agent: str | None, as_json: bool) -> None:
+        self.monitor, self.as_json = monitor, as_json
+        self.agent = agent and monitor.config.agent_named(agent)
+        self.results: list[dict[str, Any]] = []
+        self.unmeasured: list[str] = []
+
+    def run(self, only: str | None, rounds: int) -> None:
+        monitor = self.monitor
+        duties(monitor)  # finds mistakes in the files before anything is spent
+        canaries = on_demand.canary_agents(monitor, self.agent) if only in (None, "canary") else []
+        probes = probes_of(monitor.config, self.agent) if only in (None, "probe") else []
+        if not (canaries or probes):
+            raise InputError(_NOTHING_TO_RUN[only])
+        signal.signal(signal.SIGTERM, lambda *_: monitor.stopping.set())
+        for probe in probes * (rounds if only else 1):
+            probed = check_probe(monitor, probe, asked_for=True)
+            self._show({"kind": "probe", **probed.status.model_dump(mode="json")}, f"probe {probed.status}")
+            if problem := probed.skipped or probed.status.error:
+                self.unmeasured.append(f"{probe.model} could not be probed: {problem}")
+            for name in set(probed.need_a_round) & set(on_demand.canary_agents(monitor, None)) - set(canaries):
+                self._canaries(name, 1)
+        for name in canaries:
+            self._canaries(name, rounds)
+        self._finish()
+
+    def _canaries(self, agent: str, rounds: int) -> None:
+        trials = len(self.monitor.cases(agent)) * self.monitor.config.agents[agent].trials
+        for number in range(1, rounds + 1):
+            with progress(f"{agent}, round {number} of {rounds}", trials) as advance:
+                done = on_demand.round_now(self.monitor, agent, advance)
+            if not done:
+                self.unmeasured.append(f"the round of {agent} was cut short")
+                return
+            for round in done:
+                self._show(_as_json(round), _as_text(round))
+            try:
+                on_demand.require_measured(self.monitor, done[0])
+            except CannotMeasure as error:
+                self.unmeasured.append(str(error))
+
+    def _show(self, result: dict[str, Any], text: str) -> None:
+        self.results.append(result)
+        if not self.as_json:
+            say(text)
+
+    def _finish(self) -> None:
+        on_demand.send_what_is_due(self.monitor)
+        if self.as_json:
+            say_json(self.results)
+        else:
+            with self.monitor.store.read() as tx:
+                for alert in alerts.alerts(tx, agent=self.agent, firing=True):
+                    say(f"firing {alert.severity} {alert.id}: {alert.summary}")
+        if self.unmeasured:
+            raise CannotMeasure("; ".join(dict.fromkeys(self.unmeasured)))
+
+
+_NOTHING_TO_RUN = {
+    None: "there is nothing to run: an agent needs `golden` and one of `python`, `http`, `command` and `model`",
+    "canary": "there are no canaries: an agent needs `golden` and one of `python`, `http`, `command` and `model`",
+    "judge": "there is no judge to check: set judge.model in the config",
+    "probe": "there is nothing to probe: add `probes` to the config",
+}
+
+
+def _as_json(round: Round) -> dict[str, Any]:
+    estimates = {metric: round.totals.estimate(metric) for metric in METRICS}
+    identity = {"kind": "canary", "agent": round.agent, "round_id": round.id, "rerun": round.rerun}
+    return identity | {"runs": round.totals.runs, "skipped": round.totals.skipped, "metrics": estimates}
+
+
+def _as_text(round: Round) -> str:
+    totals = round.totals
+    parts = [f"pass rate {percent(totals.estimate('pass_rate'))}"]
+    if totals.scored:
+        parts.append(f"score {totals.score_sum / totals.scored:.2f}")
+    if totals.judged:
+        parts.append(f"judge passed {totals.judge_passes} of {totals.judged}")
+    counts = {
+        "errors": totals.errors,
+        "timeouts": totals.timeouts,
+        "skipped": totals.skipped,
+        "left ungraded by the judge": totals.judge_ungraded,
+    }
+    parts += [f"{name}: {count}" for name, count in counts.items() if count]
+    return f"{round.agent}{' (re-run)' if round.rerun else ''}: {', '.join(parts)}"

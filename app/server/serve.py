@@ -1,0 +1,49 @@
+"""The scheduler and the server in one process, from start to clean shutdown."""
+
+import logging
+import signal
+import socket
+
+import uvicorn
+
+from ...evals.errors import InputError
+from ...monitor.context import Monitor
+from ...monitor.scheduler import Scheduler
+from .access import check_listen, guard
+from .api import create_api
+
+log = logging.getLogger(__name__)
+
+GRACE_SECONDS = 5
+
+
+def listen(host: str, port: int) -> socket.socket:
+    """Take the port before anything slow or costly starts."""
+    check_listen(host)
+    try:
+        return socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=512
+        )
+    except OSError as error:
+        raise InputError(f"cannot listen on {host}, port {port}: {error.strerror}") from None
+
+
+def serve(monitor: Monitor, listener: socket.socket) -> None:
+    """Returns after SIGTERM or Ctrl-C."""
+    host, port = listener.getsockname()[:2]
+    scheduler = Scheduler(monitor)
+    app = guard(create_api(monitor, scheduler, with_dashboard=True), monitor.config.public_url)
+    server = uvicorn.Server(
+        uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=GRACE_SECONDS)
+    )
+
+    def stop(*_: object) -> None:
+        server.should_exit = True
+
+    # Uvicorn passes the signal on when it has finished. Without a handler, that would kill us before we clean up.
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, stop)
+    with scheduler:
+        log.info("serving", extra={"url": f"http://{f'[{host}]' if ':' in host else host}:{port}"})
+        server.run([listener])
+    log.info("stopped")

@@ -1,0 +1,47 @@
+"""Work that recurs every few seconds or minutes. Each piece is cheap when idle, and safe in several processes."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from ..alerts.alert import Topic
+from ..store import alerts
+from . import notices
+from .assess import assess
+from .budget import check_budget
+from .channel_health import check_channels
+from .context import Monitor
+from .deliver import deliver
+
+
+class Chore(NamedTuple):
+    name: str
+    seconds: float
+    work: Callable[[Monitor], object]
+    on_workers_too: bool = False
+
+
+def chores(monitor: Monitor) -> list[Chore]:
+    return [
+        Chore("deliver", 1, partial(deliver, wait=False)),
+        *(Chore(f"assess {agent}", 3, partial(assess, agent=agent)) for agent in monitor.config.agents),
+        Chore("cases", 5, check_cases),
+        Chore("budget", 60, check_budget),
+        Chore("channels", 60, check_channels),
+    ]
+
+
+def check_cases(monitor: Monitor) -> None:
+    """Tell of an edit that broke an agent's cases, and of its repair."""
+    for agent in monitor.config.agents:
+        kept, topic = len(monitor.cases(agent)), Topic(agent, "monitor", "golden")
+        problem = monitor.golden.problems.get(agent)
+        with monitor.store.read() as tx:
+            last = alerts.latest(tx, topic)
+        if problem or (last and last.state == "firing"):
+            with monitor.store.write() as tx:
+                if problem:
+                    summary = f"{agent}: the edited cases cannot be read, so the last good {kept} stay in force"
+                    notices.fire(monitor, tx, topic, summary, details=problem.splitlines())
+                else:
+                    notices.resolve(monitor, tx, topic)

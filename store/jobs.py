@@ -1,0 +1,120 @@
+"""The job queue for workers: Procrastinate, on PostgreSQL only. Nothing else in Coalmine knows which library it is.
+
+A job can always be made again from the store. So the queue lives in a schema named after the library's own
+table definitions, and a new release of the library gets a new, empty queue instead of a migration.
+"""
+
+import asyncio
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import psycopg
+from procrastinate import App, PsycopgConnector, SyncPsycopgConnector
+from procrastinate.exceptions import ProcrastinateException
+from procrastinate.jobs import Status
+from procrastinate.schema import SchemaManager
+from sqlalchemy import text
+
+from ..evals.fingerprint import fingerprint
+from .database import Store, Tx
+from .sql import lock
+
+log = logging.getLogger(__name__)
+
+SCHEMA = f"coalmine_jobs_{fingerprint(SchemaManager.get_schema())[:8]}"
+JOBS = f"{SCHEMA}.procrastinate_jobs"
+HEARTBEAT_SECONDS = 3
+STALLED_SECONDS = 15
+MOST_ATTEMPTS = 3  # a job that kills its worker must not go on to kill them all
+
+Handler = Callable[[dict[str, Any]], None]
+
+
+def create(tx: Tx) -> None:
+    lock(tx, "job queue")
+    if not _exists(tx):
+        tx.execute(text(f"CREATE SCHEMA {SCHEMA}"))
+        _driver(tx).execute(SchemaManager.get_schema())
+
+
+def workers_alive(tx: Tx) -> bool:
+    recent = f"last_heartbeat > now() - interval '{STALLED_SECONDS} seconds'"
+    return _exists(tx) and bool(tx.scalar(text(f"SELECT count(*) FROM {SCHEMA}.procrastinate_workers WHERE {recent}")))
+
+
+def put(tx: Tx, queue: str, key: str, payloads: Sequence[dict[str, Any]]) -> None:
+    """Queue jobs under a key, unless it has unfinished ones. This must be the last thing that the transaction does."""
+    lock(tx, f"jobs {key}")
+    if not unfinished(tx, key):
+        task = App(connector=SyncPsycopgConnector()).configure_task(queue, queue=queue, connection=_driver(tx))
+        task.batch_defer(*({"key": key, "payload": payload} for payload in payloads))
+
+
+def unfinished(tx: Tx, key: str) -> int:
+    query = text(f"SELECT count(*) FROM {JOBS} WHERE status IN ('todo', 'doing') AND args->>'key' = :key")
+    return int(tx.scalar(query, {"key": key}))
+
+
+def withdraw(tx: Tx, key: str) -> None:
+    tx.execute(text(f"DELETE FROM {JOBS} WHERE args->>'key' = :key"), {"key": key})
+
+
+def waiting(tx: Tx) -> dict[str, int]:
+    query = text(f"SELECT queue_name, count(*) AS n FROM {JOBS} WHERE status = 'todo' GROUP BY queue_name")
+    return {row.queue_name: row.n for row in tx.execute(query)} if _exists(tx) else {}
+
+
+async def work(store: Store, queues: Mapping[str, tuple[Handler, int]], on_beat: Callable[[], None]) -> None:
+    """Take jobs until cancelled. Each queue has its handler, and a number of jobs at a time."""
+    address = store.url.set(drivername="postgresql").render_as_string(hide_password=False)
+    settings = {"options": f"-c search_path={SCHEMA}", "connect_timeout": 10}
+    while True:
+        app = App(connector=PsycopgConnector(conninfo=address, kwargs=settings, min_size=1, max_size=4, timeout=10))
+        for queue, (handler, _) in queues.items():
+            app.task(name=queue, queue=queue)(lambda key, payload, handler=handler: handler(payload))
+        try:
+            async with app.open_async(), asyncio.TaskGroup() as group:
+                group.create_task(_sweep(app, on_beat))
+                for queue, (_, at_a_time) in queues.items():
+                    group.create_task(_take_jobs(app, queue, at_a_time))
+        except* (ProcrastinateException, psycopg.Error, ConnectionError):
+            log.warning("lost the job queue, and will connect again")
+        await asyncio.sleep(1)
+
+
+async def _take_jobs(app: App, queue: str, at_a_time: int) -> None:
+    await app.run_worker_async(
+        queues=[queue],
+        concurrency=at_a_time,
+        delete_jobs="always",
+        install_signal_handlers=False,
+        fetch_job_polling_interval=1,
+        update_heartbeat_interval=HEARTBEAT_SECONDS,
+        stalled_worker_timeout=STALLED_SECONDS,
+    )
+    raise ConnectionError  # it returns only when its heartbeat or its listener has failed
+
+
+async def _sweep(app: App, on_beat: Callable[[], None]) -> None:
+    """Give the jobs of dead workers to live ones."""
+    while True:
+        for job in await app.job_manager.get_stalled_jobs(seconds_since_heartbeat=STALLED_SECONDS):
+            with suppress(ProcrastinateException):  # another worker's sweep was first
+                if job.attempts + 1 < MOST_ATTEMPTS:
+                    await app.job_manager.retry_job(job)
+                else:
+                    await app.job_manager.finish_job(job, Status.FAILED, delete_job=True)
+        on_beat()
+        await asyncio.sleep(HEARTBEAT_SECONDS)
+
+
+def _exists(tx: Tx) -> bool:
+    return tx.scalar(text("SELECT to_regclass(:name)"), {"name": JOBS}) is not None
+
+
+def _driver(tx: Tx) -> Any:
+    """The transaction's own connection, looking at the queue's schema until the transaction ends."""
+    tx.execute(text(f"SET LOCAL search_path TO {SCHEMA}"))
+    return tx.connection.driver_connection
