@@ -1,4 +1,4 @@
-"""Reads a file that a person wrote."""
+"""Files that a person writes or reads."""
 
 from pathlib import Path
 
@@ -17,3 +17,11 @@ def read_text(path: Path) -> str:
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(f'{path}, line {line}: not UTF-8; save it as UTF-8 (in a spreadsheet, "CSV UTF-8")') from None
+
+
+def write_text(path: Path, text: str) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8", errors="replace")
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror}") from None

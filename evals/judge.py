@@ -27,6 +27,7 @@ VERDICT_SCHEMA: dict[str, Any] = {
     "additionalProperties": False,
 }
 
+NOT_ASKED = "the judge could not be asked"
 MAX_RUN_CHARACTERS = 24_000
 _MAX_CALLS = 60
 _PROMPT = """\
@@ -54,7 +55,7 @@ def grade_judge(run: AgentRun, case: CaseLike, chat: Chat, rubric: str = DEFAULT
     try:
         reply = chat(prompt)
     except Exception as error:
-        return ungraded(f"the judge could not be asked: {type(error).__name__}: {error}", version)
+        return ungraded(f"{NOT_ASKED}: {type(error).__name__}: {error}", version)
     return read_verdict(str(reply or ""), evidence, version)
 
 

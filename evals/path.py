@@ -1,5 +1,6 @@
 """The `path` grader: did the agent get there without loops or too many calls?"""
 
+from collections import Counter
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import Any
 
@@ -23,13 +24,20 @@ def grade_path(
     limit = max_calls if case.call_limit is None else case.call_limit
     count = "1 call" if len(calls) == 1 else f"{len(calls)} calls"
     faults = [f"made {count}, over the limit of {limit}"] if limit is not None and len(calls) > limit else []
+    watched = [call for call in calls if call.name not in repeatable]
     try:
-        loop = _loop([call for call in calls if call.name not in repeatable], case.expect_tools or ())
+        loop = _loop(watched, case.expect_tools or ())
     except TimeoutError as error:
         return failing(faults[0], version) if faults else ungraded(str(error), version)
     if loop:
         faults.insert(0, f"repeated an identical call: {loop[0].name}({show(loop[0].args)}), {len(loop)} times")
-    return failing("; ".join(faults), version) if faults else passing(f"{count}, no loop", version)
+    if faults:
+        return failing("; ".join(faults), version)
+    if unrecorded := [call.name for call in watched if call.args is None]:
+        made = Counter(call.name for call in watched)
+        if again := [name for name in unrecorded if made[name] > 1]:
+            return ungraded(f"{again[0]} was called again, and its arguments were not recorded", version)
+    return passing(f"{count}, no loop", version)
 
 
 def _loop(calls: Sequence[ToolCall], expected: Sequence[ExpectedCall]) -> list[ToolCall]:

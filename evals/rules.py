@@ -36,7 +36,11 @@ class Rules:
         if not (self.forbid_tools or self.requires or self.grounded or self.tool_errors or self.schemas):
             return NOTHING_TO_CHECK
         faults = [*forbidden_calls(run.tool_calls, self.forbid_tools), *self._out_of_order(run)]
-        doubts = []
+        doubts = [
+            f"the arguments of {call.name} were not recorded"
+            for call in run.tool_calls
+            if call.args is None and (self._to_ground(call) or (self.schemas and call.name in self.schemas.by_tool))
+        ]
         for tool, argument, value, all_recorded in self._ungrounded(run, case):
             if all_recorded:
                 faults.append(f"{tool}.{argument} is {show(value)}, which neither the user nor an earlier tool gave")
@@ -62,14 +66,17 @@ class Rules:
                     yield f"called {call.name} without {needed} before it"
             called.add(call.name)
 
+    def _to_ground(self, call: ToolCall) -> list[str]:
+        prefix = f"{call.name}."  # a tool's name may hold dots itself
+        return [rule.removeprefix(prefix) for rule in self.grounded if rule.startswith(prefix)]
+
     def _ungrounded(self, run: AgentRun, case: Case | None) -> Iterator[tuple[str, str, Any, bool]]:
         request = case.input if run.input is None and case else run.input
         unread: list[Any] = [request, run.history]
         said = ""
         all_recorded = request is not None or bool(run.history)
         for call in run.tool_calls:
-            # A tool's name may hold dots itself.
-            for argument in (rule[len(call.name) + 1 :] for rule in self.grounded if rule.startswith(f"{call.name}.")):
+            for argument in self._to_ground(call):
                 if unread:
                     said += "\n" + searchable(unread)
                     unread = []

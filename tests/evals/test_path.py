@@ -18,7 +18,7 @@ def path(arguments, case=None, **settings):
         ({"a": {}}, {"a": []}, "pass"),
         ({}, {}, "fail"),
         ('{"x": ', '{"x": ', "fail"),
-        (None, None, "pass"),
+        (None, None, "ungraded"),
     ],
 )
 def test_identical_calls_are_a_loop_with_or_without_a_case(first, second, outcome):

@@ -67,7 +67,7 @@ def test_an_error_that_repeats_a_value_does_not_ground_it():
 
 def test_what_was_not_recorded_never_makes_a_value_ungrounded():
     assert grounded("AA9", ToolCall("search")).outcome == grounded("AA9", input=None).outcome == "ungraded"
-    assert Rules(grounded=["book.id"])(run(ToolCall("book", None), input=None)).outcome == "pass"
+    assert Rules(grounded=["book.id"])(run(ToolCall("book", None), input=None)).outcome == "ungraded"
 
 
 def test_a_grounded_argument_may_be_nested_and_its_tool_may_have_a_dot():
@@ -92,7 +92,8 @@ def test_a_tool_error_breaks_the_rules_unless_a_later_call_of_that_tool_works():
 )
 def test_arguments_are_checked_against_schemas_in_each_providers_shape(definitions):
     rules = Rules(schemas=ToolSchemas(definitions))
-    assert rules(run(SEARCH, ToolCall("book", {"id": "AA"}), ToolCall("book", None))).outcome == "pass"
+    assert rules(run(SEARCH, ToolCall("book", {"id": "AA"}))).outcome == "pass"
+    assert rules(run(ToolCall("book", None))).outcome == "ungraded"
     assert rules(run(ToolCall("book", {"id": 5}))).reason == "book.id breaks its schema: 5 is not of type 'string'"
     for args in ({}, {"id": "B"}, '{"id": '):
         assert rules(run(ToolCall("book", args))).outcome == "fail"

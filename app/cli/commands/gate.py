@@ -1,0 +1,93 @@
+"""`coalmine gate`: the CI verdict."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ....evals.errors import InputError
+from ..options import AgentName, AsJson, ConfigFile
+from ..output import progress, say, say_json, warn
+
+if TYPE_CHECKING:
+    from ....monitor.context import Monitor
+
+app = typer.Typer()
+
+
+@app.command()
+def gate(
+    config: ConfigFile = None,
+    agent: AgentName = None,
+    baseline: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Compare with this baseline, not with the stored history.")
+    ] = None,
+    save_baseline: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Measure a baseline and write it here, without gating.")
+    ] = None,
+    trials: Annotated[
+        int | None, typer.Option(metavar="N", help="Runs of each case for --save-baseline. The default is 20.")
+    ] = None,
+    min_score: Annotated[
+        float | None,
+        typer.Option(metavar="SCORE", help="The least mean score. The default is 0.90, and none with a baseline."),
+    ] = None,
+    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML here.")] = None,
+    markdown: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a Markdown summary here.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run the golden cases and exit 1 on a regression, or 3 if nothing could be measured."""
+    from ....collectors.text_files import write_text
+    from ....monitor.context import Monitor
+    from ....monitor.gate import gated_agents, run_gate
+    from ... import gate_reports
+
+    if save_baseline and (baseline or junit or markdown or min_score is not None):
+        raise InputError("--save-baseline does not gate, so it takes no --baseline, --min-score, --junit or --markdown")
+    if trials is not None and not save_baseline:
+        raise InputError("--trials goes with --save-baseline; the gate itself re-runs cases as often as it needs")
+    monitor = Monitor.open(config)
+    agents = gated_agents(monitor, agent)
+    if save_baseline:
+        _save(monitor, agents, save_baseline, trials, as_json)
+        return
+    verdicts = {}
+    for name in agents:
+        with progress(f"Gating {name}") as advance:
+            verdicts[name] = run_gate(
+                monitor, name, baseline_file=baseline, min_score=min_score, on_run=lambda run: advance(1)
+            )
+        if not as_json:
+            say(gate_reports.as_text(name, verdicts[name]))
+    results = {verdict.result for verdict in verdicts.values()}
+    result, code = next(pair for pair in (("regression", 1), ("unmeasured", 3), ("pass", 0)) if pair[0] in results)
+    if as_json:
+        say_json({"result": result, "agents": [gate_reports.as_json(*pair) for pair in verdicts.items()]})
+    if junit:
+        write_text(junit, gate_reports.as_junit(verdicts))
+    if markdown:
+        write_text(markdown, gate_reports.as_markdown(verdicts))
+    if result == "unmeasured":
+        warn("error: the gate could not measure every case")
+    raise typer.Exit(code)
+
+
+def _save(monitor: "Monitor", agents: list[str], path: Path, trials: int | None, as_json: bool) -> None:
+    from ....evals.baseline import FEWEST_TRIALS, MOST_TRIALS, TRIALS
+    from ....monitor.gate import save_baseline
+
+    trials = TRIALS if trials is None else trials
+    if not FEWEST_TRIALS <= trials <= MOST_TRIALS:
+        raise InputError(f"--trials must be from {FEWEST_TRIALS} to {MOST_TRIALS}: fewer cannot tell flaky from broken")
+    saved = {}
+    for name in agents:
+        with progress(f"Measuring {name}", trials * len(monitor.cases(name))) as advance:
+            tallies = save_baseline(monitor, name, path, trials, lambda run: advance(1))
+        passed, n = map(sum, zip(*tallies.values(), strict=True))
+        saved[name] = {"cases": len(tallies), "passed": passed, "trials": n}
+        if not as_json:
+            say(f"{name}: {passed} of {n} runs passed, over {len(tallies)} cases; saved to {path}")
+        if never := [task_id for task_id, tally in tallies.items() if tally.n and not tally.passed]:
+            warn(f"{name}: these cases never passed, so the gate will accept their failure: {', '.join(never)}")
+    if as_json:
+        say_json({"baseline": str(path), "agents": saved})

@@ -1,0 +1,66 @@
+"""How often the gate fails simulated builds, healthy and broken, and how many calls it makes.
+
+Every build gets a baseline of its own, drawn from the healthy rates, so a baseline's own luck is measured too.
+"""
+
+import argparse
+import random
+from statistics import fmean
+
+from coalmine.evals.baseline import TRIALS, Tally
+from coalmine.evals.case import Case
+from coalmine.evals.gate import gate
+from coalmine.evals.grade import failing, passing
+from coalmine.evals.run import AgentRun
+
+SUITE = [0.995] * 20 + [0.98] * 5 + [0.9, 0.85, 0.8, 0.6, 0.0]
+RUNS = {True: AgentRun(grades={"truth": passing("")}), False: AgentRun(grades={"truth": failing("")})}
+
+
+def lowered(rates, points):
+    return [rate * (1 - points / 100 / fmean(rates)) for rate in rates]
+
+
+# Each scenario: the rates behind the baseline (None for no baseline), and the rates in the build.
+SCENARIOS = {
+    "healthy": (SUITE, SUITE),
+    "one case broke": (SUITE, [0.0, *SUITE[1:]]),
+    "8-point drop": (SUITE, lowered(SUITE, 8)),
+    "3-point drop": (SUITE, lowered(SUITE, 3)),
+    "three cases from 0.98 to 0.6": (SUITE, [*SUITE[:20], 0.6, 0.6, 0.6, *SUITE[23:]]),
+    "healthy, 30 cases at 0.9": ([0.9] * 30, [0.9] * 30),
+    "healthy, 30 cases from 0.3 to 0.95": ([0.3 + 0.65 * i / 29 for i in range(30)],) * 2,
+    "healthy, 5 cases at 0.95": ([0.95] * 5, [0.95] * 5),
+    "healthy, no baseline, without the case at 0": (None, SUITE[:-1]),
+}
+
+
+def simulate(before, now, builds, seed):
+    """The share of builds that failed, and the mean calls as a number of passes over the suite."""
+    chance = random.Random(seed).random
+    cases = [Case(str(index), index) for index in range(len(now))]
+    failed = calls = 0
+    for _ in range(builds):
+        baseline = {
+            str(index): Tally(sum(chance() < rate for _ in range(TRIALS)), TRIALS)
+            for index, rate in enumerate(before or [])
+        }
+        verdict = gate(cases, lambda chosen: [RUNS[chance() < now[case.input]] for case in chosen], baseline)
+        failed += verdict.result != "pass"
+        calls += len(verdict.runs)
+    return failed / builds, calls / builds / len(cases)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--builds", type=int, default=10_000)
+    parser.add_argument("--seed", type=int, default=2026)
+    options = parser.parse_args()
+    print(f"| Simulated builds ({options.builds:,} each) | Failed | Calls, in passes |\n|---|---|---|")
+    for name, (before, now) in SCENARIOS.items():
+        failed, passes = simulate(before, now, options.builds, f"{options.seed} {name}")
+        print(f"| {name} | {failed:.2%} | {passes:.2f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
