@@ -1,0 +1,117 @@
+"""Files of people's labels: labelled runs, or a person's and a judge's verdicts side by side."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ..evals.calibration import Verdicts
+from ..evals.errors import InputError
+from ..evals.matching import show
+from ..evals.run import AgentRun, Label
+from . import spreadsheets
+from .json_files import Entry, Problem, read_json
+from .json_values import as_text, capped, clean
+from .records import parse_record
+
+_PASS = ("pass", "passed", "p", "true", "t", "yes", "y", "1", "1.0", "1,0", "1.00", "1,00", "good", "ok", "correct")
+_FAIL = ("fail", "failed", "f", "false", "no", "n", "0", "0.0", "0,0", "0.00", "0,00", "bad", "wrong", "incorrect")
+_NONE = ("", "none", "null", "nan", "na", "n/a", "#n/a", "-", "ungraded")
+_WORDS: dict[str, Label | None] = {
+    **dict.fromkeys((*_PASS, "✓", "✔", "✅"), "pass"),
+    **dict.fromkeys((*_FAIL, "✗", "✘", "❌"), "fail"),
+    **dict.fromkeys(_NONE),
+}
+_NAMES = ("id", "run_id", "item_id", "task_id", "task")
+
+
+@dataclass
+class Recorded:
+    by_agent: dict[str, list[Verdicts]] = field(default_factory=dict)  # under "" where a row names none
+    unlabelled: int = 0
+    problems: list[Problem] = field(default_factory=list)
+
+
+def read_label(value: Any) -> Label | None:
+    """A verdict as people type it; None for a blank."""
+    word = str(value).strip().casefold()
+    if word not in _WORDS:
+        raise InputError(f"{show(value)} is no verdict; write pass or fail (or yes or no, true or false, 1 or 0)")
+    return _WORDS[word]
+
+
+def holds_labelled_runs(path: Path) -> bool:
+    """As opposed to recorded verdicts."""
+    try:
+        first = next((row for row in _rows(path, ["label"]) if isinstance(row, Entry)), None)
+    except InputError:
+        return False
+    return first is not None and "label" in first.value and "human" not in first.value
+
+
+def read_verdicts(path: Path) -> Recorded:
+    """Rows with `human` and `judge`. A blank `judge` is ungraded, and a row with a blank `human` is left out."""
+    found = Recorded()
+    for row in _rows(path, ["human", "judge"]):
+        if isinstance(row, Problem):
+            found.problems.append(row)
+            continue
+        try:
+            if not {"human", "judge"} & row.value.keys() and not _is_spreadsheet(path):
+                raise InputError("has neither `human` nor `judge`")
+            human, judge = (_cell(row.value, column) for column in ("human", "judge"))
+        except InputError as error:
+            found.problems.append(Problem(row.place, str(error)))
+            continue
+        if human is None:
+            found.unlabelled += 1
+            continue
+        name = next((as_text(row.value[key]) for key in _NAMES if row.value.get(key) not in (None, "")), "")
+        place = row.place.removeprefix(f"{path}, ")
+        reason = as_text(row.value.get("reason") or "")
+        verdicts = Verdicts(capped(name) or place, human == "pass", judge and judge == "pass", reason, place)
+        found.by_agent.setdefault(capped(as_text(row.value.get("agent") or "")), []).append(verdicts)
+    return found
+
+
+def read_labelled_runs(path: Path) -> list[tuple[str, AgentRun]]:
+    """Each labelled run with its place. Any fault is an InputError: half a set of anchors would mislead."""
+    runs = []
+    for row in _rows(path, ["label"]):
+        if isinstance(row, Problem):
+            raise InputError(str(row))
+        try:
+            if label := _cell(row.value, "label"):
+                runs.append((row.place, parse_record({"id": row.value.get("run_id"), **row.value, "label": label})))
+        except InputError as error:
+            raise InputError(f"{row.place}: {error}") from None
+    return runs
+
+
+def _cell(row: Mapping[str, Any], column: str) -> Label | None:
+    try:
+        return read_label(row.get(column))
+    except InputError as error:
+        raise InputError(f"{column}: {error}") from None
+
+
+def _is_spreadsheet(path: Path) -> bool:
+    return Path(path.name.lower().removesuffix(".gz")).suffix in spreadsheets.SUFFIXES
+
+
+def _rows(path: Path, columns: list[str]) -> Iterator[Entry | Problem]:
+    if _is_spreadsheet(path):
+        yield from (
+            Entry(f"{path}, line {line}", clean(cells)) for line, cells in spreadsheets.read_rows(path, columns)
+        )
+        return
+    for entry in read_json(path):
+        if isinstance(entry, Problem):
+            yield entry
+        elif not isinstance(entry.value, dict):
+            yield Problem(entry.place, "not a JSON object")
+        else:
+            try:
+                yield Entry(entry.place, {key.strip().lower(): item for key, item in clean(entry.value).items()})
+            except InputError as error:
+                yield Problem(entry.place, str(error))

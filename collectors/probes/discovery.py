@@ -1,0 +1,43 @@
+"""Finding the sharpest method that an endpoint supports."""
+
+from itertools import islice
+
+from ..model_calls import ModelError, ModelReply
+from .endpoint import Endpoint
+from .prompts import CHOICES, PUZZLES, WORDS
+from .reading import Plan, usable_logprobs
+
+TOP_LOGPROBS = 20
+ROOM_TO_REASON = 2048
+BORDER_PROMPTS, FEWEST_BORDER_PROMPTS, BORDER_REPEATS = 20, 8, 10
+COMPLETION_TOKENS = 8
+
+
+def choose_plan(endpoint: Endpoint) -> Plan:
+    """Raises ModelError if the endpoint cannot be reached, or accepts nothing."""
+    reply = _if_accepted(endpoint, TOP_LOGPROBS) or _if_accepted(endpoint, None)
+    if reply is not None and usable_logprobs(reply) and not reply.reasoning_tokens:
+        return Plan(method="logprobs", prompts=WORDS, max_tokens=1, top_logprobs=TOP_LOGPROBS)
+    if reply is None or reply.reasoning_tokens or not reply.text:
+        # A reasoning model spends a small allowance on thinking, or refuses it.
+        endpoint.ask(PUZZLES[0], ROOM_TO_REASON)
+        return Plan(method="lengths", prompts=PUZZLES, max_tokens=ROOM_TO_REASON)
+    if any(_varies(endpoint, word, COMPLETION_TOKENS) for word in WORDS):
+        borders = tuple(islice((prompt for prompt in CHOICES if _varies(endpoint, prompt, 1)), BORDER_PROMPTS))
+        if len(borders) >= FEWEST_BORDER_PROMPTS:
+            return Plan(method="borders", prompts=borders, max_tokens=1, repeats=BORDER_REPEATS)
+    return Plan(method="completions", prompts=WORDS, max_tokens=COMPLETION_TOKENS)
+
+
+def _if_accepted(endpoint: Endpoint, top_logprobs: int | None) -> ModelReply | None:
+    try:
+        return endpoint.ask(WORDS[0], 1, top_logprobs)
+    except ModelError as error:
+        if error.kind != "refused":
+            raise
+        return None
+
+
+def _varies(endpoint: Endpoint, prompt: str, max_tokens: int) -> bool:
+    first = endpoint.ask(prompt, max_tokens).text
+    return any(endpoint.ask(prompt, max_tokens).text != first for _ in range(2))

@@ -1,0 +1,131 @@
+"""Comparing a reading with the baseline. Each limit follows from how much the baseline differs from itself."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from math import exp, hypot, log, log1p, sqrt
+from statistics import fmean, mode, variance
+from typing import TypeVar
+
+import numpy as np
+
+from ...alerts.mixes import variation
+from .reading import Answer, Method, Reading
+
+LIKELIEST_TOKENS = 10
+# Differences under these never count, however steady the endpoint: batch sizes and kernels cause as much.
+HARMLESS_LOGPROB_DISTANCE = 0.12
+HARMLESS_TEXT_DISTANCE = {"borders": 0.15, "completions": 0.25}
+HARMLESS_LENGTH_RATIO = 1.25
+
+SERVED_MODEL = "served model"
+
+T = TypeVar("T")
+Column = list[tuple[T, list[T]]]  # for each prompt, the reading's value and the baseline's values
+
+
+@dataclass(frozen=True)
+class Signal:
+    """One way in which a reading may differ. Strays are single replies that are unlike any in the baseline."""
+
+    name: str
+    changed: bool
+    words: str
+    replies: int = 0
+    strays: int = 0
+    usual_stray_share: float = 0.0
+
+
+def compare(method: Method, baseline: Sequence[Reading], reading: Reading) -> list[Signal]:
+    """The signals that the endpoint gives. One that it hides is left out, and never called unchanged."""
+
+    def column(value: Callable[[Answer], T | None]) -> Column[T]:
+        rows: Column[T] = []
+        for prompt, answer in reading.items():
+            known = [earlier for old in baseline if prompt in old and (earlier := value(old[prompt])) is not None]
+            if (now := value(answer)) is not None and len(known) > 1:
+                rows.append((now, known))
+        return rows
+
+    signals = []
+    if names := column(lambda answer: answer.served_model):
+        signals.append(_unseen(SERVED_MODEL, names, "the served model has a new name"))
+    if counts := column(lambda answer: answer.input_tokens):
+        step = mode(now - known[-1] for now, known in counts)
+        signals.append(_unseen("token count", counts, f"the same prompts count {step:+} input tokens"))
+    if logprobs := column(lambda answer: answer.logprobs or None):
+        signals.append(_logprobs(logprobs))
+    if texts := column(lambda answer: answer.texts or None):
+        signals.append(_texts(method, texts))
+    if lengths := column(lambda answer: answer.answer_tokens):
+        signals.append(_lengths("answer length", lengths))
+    if lengths := column(lambda answer: answer.reasoning_tokens):
+        signals.append(_lengths("reasoning length", lengths))
+    return signals
+
+
+def _unseen(name: str, rows: Column[T], words: str) -> Signal:
+    strays = sum(now not in known for now, known in rows)
+    usual = fmean(known.count(value) == 1 for _, known in rows for value in known)
+    # Replicas may differ, so a few new values prove nothing; they add up over many checks instead.
+    return Signal(name, strays > len(rows) * (1 + usual) / 2, words, len(rows), strays, usual)
+
+
+def _logprobs(rows: Column[dict[str, float]]) -> Signal:
+    """The distance to the nearest baseline reply: the distance to their mean would move with the mix of replicas."""
+    distances, usual = [], []
+    for now, known in rows:
+        tokens = _likeliest(known)
+        vectors = np.array([_logprobs_of(tokens, reply) for reply in (now, *known)])
+        vectors -= vectors.mean(axis=1, keepdims=True)
+        apart = np.abs(vectors[:, None] - vectors[None, 1:]).mean(axis=2)
+        np.fill_diagonal(apart[1:], np.inf)
+        nearest = apart.min(axis=1)
+        distances.append(float(nearest[0]))
+        usual.append(nearest[1:])
+    own = np.concatenate(usual)
+    distance, noise = fmean(distances), float(own.mean())
+    limit = max(hypot(1.25 * noise, HARMLESS_LOGPROB_DISTANCE), noise + 3 * float(own.std()) / sqrt(len(rows)))
+    far = 2 * hypot(noise, HARMLESS_LOGPROB_DISTANCE)
+    words = f"first-token logprobs moved by {distance:.2f} (usually {noise:.2f}, limit {limit:.2f})"
+    strays = sum(one > far for one in distances)
+    return Signal("logprobs", distance > limit, words, len(rows), strays, float((own > far).mean()))
+
+
+def _likeliest(replies: list[dict[str, float]]) -> list[str]:
+    chances: dict[str, float] = {}
+    for reply in replies:
+        for token, logprob in reply.items():
+            chances[token] = chances.get(token, 0.0) + exp(logprob)
+    return sorted(chances, key=chances.__getitem__, reverse=True)[:LIKELIEST_TOKENS]
+
+
+def _logprobs_of(tokens: list[str], reply: dict[str, float]) -> list[float]:
+    lowest = min(reply.values())
+    return [reply.get(token, lowest) for token in tokens]
+
+
+def _texts(method: Method, rows: Column[tuple[str, ...]]) -> Signal:
+    distances, usual = [], []
+    for now, known in rows:
+        samples = [Counter(texts) for texts in known]
+        pooled = Counter(text for texts in known for text in texts)
+        distances.append(variation(Counter(now), pooled))
+        usual.append([variation(sample, pooled - sample) for sample in samples])
+    distance, noise = fmean(distances), fmean(map(fmean, usual))
+    limit = noise + max(HARMLESS_TEXT_DISTANCE[method], 3 * _error_of_mean(usual))
+    what = "first tokens of border prompts" if method == "borders" else "short completions"
+    return Signal(method, distance > limit, f"{distance:.0%} of {what} differ (usually {noise:.0%}, limit {limit:.0%})")
+
+
+def _lengths(name: str, rows: Column[int]) -> Signal:
+    usual = [[log1p(length) for length in known] for _, known in rows]
+    shift = fmean(log1p(now) - fmean(known) for (now, _), known in zip(rows, usual, strict=True))
+    # A short baseline is itself uncertain, and so is the spread measured on it.
+    limit = max(log(HARMLESS_LENGTH_RATIO), 3.5 * _error_of_mean(usual) * (1 + 1 / len(usual[0])))
+    return Signal(name, abs(shift) > limit, f"{name} is {exp(shift):.2f} times the usual")
+
+
+def _error_of_mean(usual: list[list[float]]) -> float:
+    """How much the mean over prompts varies from one check to the next."""
+    return sqrt(sum(map(variance, usual))) / len(usual)

@@ -1,0 +1,116 @@
+"""Watching one endpoint: learn a baseline, confirm what departs from it, and start afresh after a change."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from math import log
+from statistics import mode
+
+from pydantic import BaseModel
+
+from .discovery import choose_plan
+from .endpoint import Endpoint
+from .reading import Plan, Reading, take_reading
+from .signals import SERVED_MODEL, Signal, compare
+
+FIRST_READINGS = 3  # taken at once, so that watching starts with the first scheduled check
+FULL_BASELINE = 20  # the rest are spread over time, to meet every replica
+
+# Strays count towards a change of some of the requests, which no single check shows.
+PROOF = log(1e6)
+MOST_PROOF_A_CHECK = 5.0  # so that a passing blip proves nothing
+
+
+class Doubt(BaseModel, frozen=True):
+    """Signs of a change that is not yet confirmed."""
+
+    last_unchanged_at: datetime
+    first_seen_at: datetime
+    proof: float = 0.0
+    replies: int = 0
+    strays: int = 0
+
+
+class Watch(BaseModel, frozen=True):
+    """All that is remembered between checks."""
+
+    plan: Plan | None = None
+    baseline: tuple[Reading, ...] = ()
+    unchanged_at: datetime | None = None
+    unconfirmed: Doubt | None = None
+    partial: dict[str, Doubt] = {}  # by signal
+
+    @property
+    def watching(self) -> bool:
+        return len(self.baseline) >= FIRST_READINGS
+
+    @property
+    def settled(self) -> bool:
+        """False while the next check should follow at once."""
+        return self.watching and self.unconfirmed is None
+
+
+@dataclass(frozen=True)
+class EndpointChange:
+    """It happened between the two times."""
+
+    last_unchanged_at: datetime
+    first_seen_at: datetime
+    findings: tuple[str, ...]
+    renamed: tuple[str, str] | None = None  # the served model before and after, if the provider owned up to it
+
+
+def check(watch: Watch, endpoint: Endpoint, now: datetime) -> tuple[Watch, EndpointChange | None]:
+    """Make one check. A failed call raises ModelError, and so is never taken for a change."""
+    plan = watch.plan or choose_plan(endpoint)
+    return advance(watch.model_copy(update={"plan": plan}), take_reading(plan, endpoint), now)
+
+
+def advance(watch: Watch, reading: Reading, now: datetime) -> tuple[Watch, EndpointChange | None]:
+    assert watch.plan is not None
+    if watch.unchanged_at is None or not watch.watching:
+        return Watch(plan=watch.plan, baseline=(*watch.baseline, reading), unchanged_at=now), None
+    signals = compare(watch.plan.method, watch.baseline, reading)
+    fresh = Doubt(last_unchanged_at=watch.unchanged_at, first_seen_at=now)
+    changed = [signal for signal in signals if signal.changed]
+    if changed and watch.unconfirmed:
+        named = any(signal.name == SERVED_MODEL for signal in changed)
+        renamed = (_served_model(watch.baseline), _served_model([reading])) if named else None
+        return Watch(), _change(watch.unconfirmed, [signal.words for signal in changed], renamed)
+    partial = _add_strays(watch.partial, signals, fresh) if len(watch.baseline) >= FULL_BASELINE else {}
+    for name, doubt in partial.items():
+        if doubt.proof >= PROOF:
+            finding = f"{doubt.strays} of {doubt.replies} replies are unlike any before in {name}"
+            return Watch(), _change(doubt, [f"{finding}, so some of the requests go elsewhere"])
+    if changed:
+        return watch.model_copy(update={"unconfirmed": fresh, "partial": partial}), None
+    if watch.plan.method == "logprobs" and not any(answer.logprobs for answer in reading.values()):
+        return Watch(), None  # no longer offered: choose another method
+    baseline = (*watch.baseline, reading)[:FULL_BASELINE]
+    return watch.model_copy(
+        update={"baseline": baseline, "unchanged_at": now, "unconfirmed": None, "partial": partial}
+    ), None
+
+
+def _add_strays(partial: dict[str, Doubt], signals: list[Signal], fresh: Doubt) -> dict[str, Doubt]:
+    """A CUSUM for each signal: strays at their usual share, against five points more."""
+    doubts = {}
+    for signal in signals:
+        usual = min(0.9, 0.01 + 1.5 * signal.usual_stray_share)
+        raised = usual + 0.05
+        others = signal.replies - signal.strays
+        gain = signal.strays * log(raised / usual) + others * log((1 - raised) / (1 - usual))
+        doubt = partial.get(signal.name, fresh)
+        proof = doubt.proof + min(MOST_PROOF_A_CHECK, gain)
+        if proof > 0:
+            counts = {"replies": doubt.replies + signal.replies, "strays": doubt.strays + signal.strays}
+            doubts[signal.name] = doubt.model_copy(update={"proof": proof, **counts})
+    return doubts
+
+
+def _change(doubt: Doubt, findings: list[str], renamed: tuple[str, str] | None = None) -> EndpointChange:
+    return EndpointChange(doubt.last_unchanged_at, doubt.first_seen_at, tuple(findings), renamed)
+
+
+def _served_model(readings: Sequence[Reading]) -> str:
+    return mode(answer.served_model for reading in readings for answer in reading.values() if answer.served_model)

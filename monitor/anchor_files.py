@@ -1,0 +1,36 @@
+"""Anchors from a file of labelled runs."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from ..collectors.labels import read_labelled_runs
+from ..evals.errors import InputError
+from ..store import anchors, runs
+from .anchors import Frozen, freeze, has_contents
+from .context import Monitor
+from .ingest import prepared
+
+
+def anchors_in(monitor: Monitor, agent: str, path: Path) -> list[Frozen]:
+    """The file's runs that name this agent or none. A row with just an id and a label stands for that stored run."""
+    labelled = read_labelled_runs(path)
+    if not labelled:
+        raise InputError(f"{path}: no run has a `label` of pass or fail")
+    own = [(place, replace(run, agent=agent)) for place, run in labelled if run.agent in (None, agent)]
+    whole = iter(prepared(monitor, agent, [run for _, run in own if has_contents(run)]))
+    frozen: dict[str, Frozen] = {}
+    with monitor.store.read() as tx:
+        known, records = {anchor.id: anchor for anchor in anchors.of_agent(tx, agent)}, anchors.records(tx, agent)
+        for place, run in own:
+            if has_contents(run):
+                anchor, record = freeze(monitor, next(whole), "file")
+            elif run.id in known:
+                anchor, record = replace(known[run.id], label=run.label, origin="file"), records[run.id]
+            elif (stored := runs.get(tx, agent, run.id or "")) and has_contents(stored):
+                anchor, record = freeze(monitor, replace(stored, label=run.label), "file")
+            else:
+                raise InputError(f"{place}: nothing to judge; give the run's input and answer, or a stored run's id")
+            twin = frozen.setdefault(anchor.id, (anchor, record))[0]
+            if (twin.digest, twin.label) != (anchor.digest, anchor.label):
+                raise InputError(f"{place}: an earlier line has the same {'id' if run.id else 'run'}, but differs")
+    return list(frozen.values())

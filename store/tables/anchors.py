@@ -1,0 +1,49 @@
+"""Frozen runs, and what the judge said of them each time."""
+
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Column, Index
+from sqlmodel import Field
+
+from . import DOCUMENT, ROW_NUMBER, Row, table_of
+
+
+class AnchorRow(Row, table=True):
+    """A copy of its own, so that retention leaves it alone."""
+
+    __tablename__ = "anchors"
+
+    agent: str = Field(primary_key=True)
+    id: str = Field(primary_key=True)
+    origin: str
+    label: str | None
+    task_id: str | None
+    added_at: datetime
+    digest: str  # of what the judge is shown
+    record: dict[str, Any] = Field(sa_type=DOCUMENT)
+    verdict: str | None  # the judge's latest
+    reason: str
+    judge_version: str
+    judged_at: datetime | None
+
+
+class AnchorRoundRow(Row, table=True):
+    __tablename__ = "anchor_rounds"
+    __table_args__ = (Index("anchor_rounds_by_time", "agent", "at"),)
+
+    pk: int = Field(sa_column=Column(ROW_NUMBER, primary_key=True))
+    agent: str
+    at: datetime
+    judge_version: str
+    both_pass: int
+    judge_only: int
+    human_only: int
+    both_fail: int
+    ungraded: int
+    compared: int  # anchors with a usual verdict to compare with, labelled or not
+    kept: int
+
+
+anchors = table_of(AnchorRow)
+anchor_rounds = table_of(AnchorRoundRow)
