@@ -1,12 +1,12 @@
 """The `judge` grader: a model reads the run against a rubric."""
 
-import json
 from collections.abc import Callable
 from typing import Any
 
 from .case import Case, CaseLike, as_case
 from .fingerprint import fingerprint
 from .grade import Grade, ungraded
+from .matching import as_json
 from .run import AgentRun, ToolCall
 from .verdict import read_verdict
 
@@ -92,7 +92,7 @@ def _call_parts(number: int, call: ToolCall) -> list[tuple[str, Any]]:
 def _text(value: Any) -> str:
     if value is None:
         return "(not recorded)"
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str, skipkeys=True)
+    return value if isinstance(value, str) else as_json(value)
 
 
 def _share(lengths: list[int]) -> int:

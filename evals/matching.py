@@ -9,23 +9,29 @@ import regex
 
 from .errors import InputError
 
-MATCHERS = ("$regex", "$one_of", "$any")
+_MATCHER_KEYS = frozenset({"$regex", "$one_of", "$any"})
+_SCALARS = frozenset({str, int, float, bool})
 REGEX_SECONDS = 1.0
 _SHOWN_CHARACTERS = 120
 _ABSENT: Any = object()
 
+as_json = json.JSONEncoder(ensure_ascii=False, default=str, skipkeys=True).encode
+
 
 def matches(expected: Any, actual: Any) -> bool:
     """Objects match as subsets and lists item by item. Raises TimeoutError when a `$regex` runs away."""
-    if isinstance(expected, str):
-        return isinstance(actual, str) and expected == actual
     if isinstance(expected, dict):
-        if _is_matcher(expected):
+        if len(expected) == 1 and not _MATCHER_KEYS.isdisjoint(expected):
             return _satisfies(expected, actual)
         if not isinstance(actual, (dict, Mapping)):  # dict first: the abstract check is slow
             return False
-        for key, value in expected.items():  # noqa: SIM110 - the hottest loop in grading, and `all` is slower
-            if key not in actual or not matches(value, actual[key]):
+        for key, want in expected.items():
+            got = actual.get(key, _ABSENT)
+            kind = type(want)
+            if kind is type(got) and kind in _SCALARS:  # most arguments, and worth sparing a call
+                if want != got:
+                    return False
+            elif got is _ABSENT or not matches(want, got):
                 return False
         return True
     if isinstance(expected, (list, tuple)):
@@ -39,17 +45,16 @@ def differences(expected: Any, actual: Any, path: str = "") -> list[str]:
     """One phrase for each place where `actual` does not match."""
     if actual is _ABSENT:
         return [f"{path}: expected {show(expected)}, but it is missing"]
-    if isinstance(expected, dict) and not _is_matcher(expected) and isinstance(actual, Mapping):
+    if isinstance(expected, dict) and _MATCHER_KEYS.isdisjoint(expected) and isinstance(actual, Mapping):
         parts = [(want, actual.get(key, _ABSENT), f"{path}.{key}" if path else key) for key, want in expected.items()]
     elif isinstance(expected, (list, tuple)) and isinstance(actual, (list, tuple)) and len(expected) == len(actual):
         parts = [(want, actual[index], f"{path}[{index}]") for index, want in enumerate(expected)]
     elif matches(expected, actual):
         return []
     else:
-        # 7 and "7" are easy to misread as equal.
-        hint = " (only one of them is text)" if show(expected).strip('"') == show(actual).strip('"') else ""
-        hint = hint if isinstance(expected, str) != isinstance(actual, str) else ""
-        return [f"{path or 'arguments'}: expected {show(expected)}, got {show(actual)}{hint}"]
+        want, got = show(expected), show(actual)
+        hint = " (only one of them is text)" if f'"{want}"' == got or f'"{got}"' == want else ""
+        return [f"{path or 'arguments'}: expected {want}, got {got}{hint}"]
     return [phrase for part in parts for phrase in differences(*part)]
 
 
@@ -68,12 +73,8 @@ def check_matchers(expected: Any) -> None:
 
 def show(value: Any) -> str:
     """A value as one short line of JSON, for a reason."""
-    text = json.dumps(value, ensure_ascii=False, default=str, skipkeys=True)
+    text = as_json(value)
     return text if len(text) <= _SHOWN_CHARACTERS else text[:_SHOWN_CHARACTERS] + "…"
-
-
-def _is_matcher(expected: dict[str, Any]) -> bool:
-    return len(expected) == 1 and next(iter(expected)) in MATCHERS
 
 
 def _satisfies(matcher: dict[str, Any], actual: Any) -> bool:
@@ -86,9 +87,9 @@ def _satisfies(matcher: dict[str, Any], actual: Any) -> bool:
 
 
 def _check_matcher(key: str, value: Any, alone: bool) -> None:
-    if key not in MATCHERS:
+    if key not in _MATCHER_KEYS:
         # Other keys with a dollar, such as a query's `$gt`, are plain arguments.
-        if near := get_close_matches(key.lower(), MATCHERS, 1, 0.8):
+        if near := get_close_matches(key.lower(), _MATCHER_KEYS, 1, 0.8):
             raise InputError(f"unknown matcher {show(key)}; did you mean {near[0]}?")
     elif not alone:
         raise InputError(f"{key} must be the only key of its object")

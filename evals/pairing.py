@@ -1,6 +1,7 @@
 """Gives each expected call an actual call of its own."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 
 from .case import ExpectedCall
 from .matching import matches
@@ -27,7 +28,10 @@ def pair(expected: Sequence[ExpectedCall], calls: Sequence[ToolCall]) -> dict[in
                 break
     if len(pairs) < len(expected):
         # First come, first served may have given away the only call that a stricter expectation can take.
-        options = [[index for index, call in enumerate(calls) if fits(want, call)] for want in expected]
+        @cache
+        def options(want: int) -> list[int]:
+            return [index for index, call in enumerate(calls) if fits(expected[want], call)]
+
         for want in range(len(expected)):
             if want not in pairs:
                 _make_room(want, options, pairs)
@@ -43,14 +47,14 @@ def pair_in_order(expected: Sequence[ExpectedCall], calls: Sequence[ToolCall]) -
     return pairs
 
 
-def _make_room(start: int, options: list[list[int]], pairs: dict[int, int]) -> None:
+def _make_room(start: int, options: Callable[[int], list[int]], pairs: dict[int, int]) -> None:
     """Pairs `start` by moving others to calls that suit them as well, if it can be done (an augmenting path)."""
     holder = {index: want for want, index in pairs.items()}
     wanted_by: dict[int, int] = {}
     waiting = [start]
     while waiting:
         want = waiting.pop()
-        for index in options[want]:
+        for index in options(want):
             if index in wanted_by:
                 continue
             wanted_by[index] = want

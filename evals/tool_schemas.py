@@ -8,6 +8,7 @@ from referencing import Registry
 
 from .errors import InputError
 from .matching import matches, show
+from .pseudonyms import PSEUDONYM
 from .run import ToolCall
 
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")  # OpenAI's, Anthropic's and MCP's
@@ -24,7 +25,9 @@ class ToolSchemas:
             return None
         if isinstance(call.args, str):
             return f"{call.name}: its arguments are not a valid JSON object: {show(call.args)}"
-        error = next(self._validators[call.name].iter_errors(dict(call.args)), None)
+        errors = self._validators[call.name].iter_errors(dict(call.args))
+        # A redacted value no longer has the form or the type that the agent gave it.
+        error = next((e for e in errors if not (isinstance(e.instance, str) and PSEUDONYM.search(e.instance))), None)
         if error is None:
             return None
         cause = error.message if len(error.message) <= 200 else f"…{error.message[-200:]}"

@@ -25,7 +25,7 @@ def grade_truth(run: AgentRun, case: CaseLike) -> Grade:
         if faults:
             return failing(list_faults(faults), VERSION)
         # Unrecorded arguments were given the benefit of the doubt, which is not enough for a pass.
-        if any(call.args is None for call in calls):
+        if None in [call.args for call in calls]:
             blanked = [ToolCall(call.name) if call.args is None else call for call in calls]
             if _unmet(case, blanked):
                 return ungraded("the calls' arguments were not recorded", VERSION)

@@ -99,6 +99,11 @@ def test_arguments_are_checked_against_schemas_in_each_providers_shape(definitio
         assert rules(run(ToolCall("book", args))).outcome == "fail"
 
 
+def test_a_redacted_value_is_not_held_against_the_schema():
+    rules = Rules(schemas=ToolSchemas({"book": SCHEMA}))
+    assert rules(run(ToolCall("book", {"id": "<email:3f2a9c1b7d04>"}))).outcome == "pass"
+
+
 def test_a_schemas_pattern_cannot_hang_on_the_agents_text(monkeypatch):
     monkeypatch.setattr(matching, "REGEX_SECONDS", 0.02)
     rules = Rules(schemas=ToolSchemas({"book": SCHEMA}))
