@@ -24,7 +24,7 @@ from .config import AgentConfig, Config
 from .context import Monitor
 from .models import users_environment
 
-_OUR_SECRETS = ("COALMINE_TOKEN", "COALMINE_INGEST_TOKEN", "COALMINE_DATABASE_URL")
+_OUR_SECRETS = ("COALMINE_TOKEN", "COALMINE_INGEST_TOKEN", "COALMINE_DATABASE_URL", "COALMINE_REDACTION_KEY")
 
 
 def run_trials(

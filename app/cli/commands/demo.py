@@ -1,0 +1,45 @@
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ....evals.errors import InputError
+from ..output import progress, say, warn
+
+app = typer.Typer()
+
+
+@app.command()
+def demo(
+    model: Annotated[
+        str | None, typer.Option(help="A litellm model to use as agent and judge, in place of the simulation.")
+    ] = None,
+    api_base: Annotated[str | None, typer.Option(help="That model's endpoint, if not the provider's own.")] = None,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on.")] = 8450,
+    keep: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Keep the demo's files here, and start from them next time.")
+    ] = None,
+) -> None:
+    """Watch a travel agent on a simulated provider, with two weeks of history. Needs no key and no network."""
+    if api_base and not model:
+        raise InputError("--api-base needs --model")
+    os.environ.pop("COALMINE_DATABASE_URL", None)  # the demo's runs must never reach a real installation
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the temporary folder is removed
+
+    from ...demo import live, story
+    from ...server import serve as server
+    from ..logs import start_logging
+
+    with server.listen("127.0.0.1", port) as listener, live.demo_folder(keep, model is None) as folder:
+        if model is None and not (folder / "coalmine.db").exists():
+            warn(f"Simulating {story.DAYS} days of a travel agent's life…")
+            with progress("hours", story.HOURS) as advance:
+                live.make_history(folder, advance)
+        start_logging()
+        with live.with_real_model(folder, model, api_base) if model else live.simulation(folder) as monitor:
+            say(f"The demo is at http://127.0.0.1:{listener.getsockname()[1]}  (Ctrl-C stops it)")
+            sys.stdout.flush()
+            server.serve(monitor, listener)

@@ -1,0 +1,53 @@
+"""The demo's production traffic: simulated customers, served by the same agent."""
+
+from dataclasses import replace
+from datetime import datetime, timedelta
+from math import cos, tau
+from random import Random
+
+from ...evals.case import Case
+from ...evals.run import AgentRun
+from ...monitor.agents import run_trials
+from ...monitor.context import Monitor
+from .story import AGENT
+from .travel import DAYS
+
+_FLIGHTS = {"Denver": "AA123", "Seattle": "UA317", "Boston": "DL240", "Chicago": "UA605"}
+_REQUESTS = (
+    ("booking", "Book the cheapest flight to {city} on {day}."),
+    ("booking", "Can you book the cheaper flight to {city} for {day}? Thanks!"),
+    ("booking", "I have to be in {city} on {day}. Book the earliest flight."),
+    ("booking", "Book {flight} for {day}."),
+    ("booking", "Book {flight} for {day}, but only if {city} stays dry."),
+    ("questions", "What flights are there to {city}?"),
+    ("questions", "What's the weather like in {city}?"),
+    ("questions", "Somewhere warm, any ideas?"),
+)
+
+
+def customers_an_hour(moment: datetime) -> int:
+    """Most come in the afternoon."""
+    return round(14 + 8 * cos((moment.hour - 15) / 24 * tau))
+
+
+def serve_customers(monitor: Monitor, count: int, during: timedelta, dice: Random) -> list[AgentRun]:
+    """The records that production would send of its last stretch of time. They name no case."""
+    asked = []
+    for segment, request in dice.choices(_REQUESTS, k=count):
+        city, flight = dice.choice(list(_FLIGHTS.items()))
+        weather = {city: "rain" if dice.random() < 0.3 else "dry"}
+        words = request.format(city=city, flight=flight, day=dice.choice(DAYS))
+        asked.append((Case(segment, words, context={"weather": weather}), 0))
+    return [
+        replace(
+            run,
+            id=f"{dice.getrandbits(64):016x}",
+            source="traffic",
+            segment=run.task_id,
+            task_id=None,
+            case_hash=None,
+            started_at=monitor.now() - during * dice.random(),
+        )
+        for run in run_trials(monitor, AGENT, asked, "canary")
+        if run.status != "skipped"
+    ]

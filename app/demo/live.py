@@ -1,0 +1,80 @@
+"""Setting the demo's stage: a monitor with its past behind it, and a simulated world that carries on."""
+
+import shutil
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from random import Random
+from tempfile import TemporaryDirectory
+
+from ...collectors.model_calls import ModelError, ModelRequest
+from ...evals.errors import CannotMeasure, InputError
+from ...monitor.context import Monitor
+from ...monitor.duties import guarded
+from ...monitor.ingest import ingest
+from . import project
+from .customers import serve_customers
+from .history import live_through
+from .provider import providing
+from .simulated_model import SimulatedModel
+from .story import PRESENT
+
+CUSTOMERS_EVERY = timedelta(seconds=20)
+
+
+@contextmanager
+def demo_folder(keep: Path | None, is_simulated: bool) -> Iterator[Path]:
+    """A temporary folder, or the one to keep, which must be empty or left by the same kind of demo."""
+    if keep is None:
+        with TemporaryDirectory(prefix="coalmine-demo-", ignore_cleanup_errors=True) as folder:
+            yield Path(folder)
+        return
+    config, heading = keep / "coalmine.yaml", project.heading(is_simulated)
+    try:
+        keep.mkdir(parents=True, exist_ok=True)
+        if any(keep.iterdir()) and not (config.exists() and config.read_bytes().startswith(heading.encode())):
+            raise InputError(f"{keep} holds something other than this demo; name an empty or a new folder")
+    except OSError as error:
+        raise InputError(f"{keep}: {error.strerror}") from None
+    yield keep.absolute()
+
+
+def make_history(folder: Path, advance: Callable[[int], None]) -> None:
+    """Made aside, so that an interruption leaves no half of it in a folder that is kept."""
+    with TemporaryDirectory(prefix="coalmine-demo-", ignore_cleanup_errors=True) as aside:
+        live_through(Path(aside), datetime.now(UTC), advance)
+        shutil.copytree(aside, folder, dirs_exist_ok=True)
+
+
+@contextmanager
+def simulation(folder: Path) -> Iterator[Monitor]:
+    with providing(SimulatedModel(PRESENT, seed=datetime.now(UTC).isoformat())) as api_base:
+        monitor = Monitor(project.write_project(folder, project.simulated(PRESENT, "1m", api_base)))
+        production = threading.Thread(target=_carry_on, args=(monitor,), name="customers", daemon=True)
+        production.start()
+        with closing(monitor.store):
+            try:
+                yield monitor
+            finally:
+                monitor.stopping.set()
+                production.join()
+
+
+@contextmanager
+def with_real_model(folder: Path, model: str, api_base: str | None) -> Iterator[Monitor]:
+    """No history and no customers: a real model's runs are never mixed with simulated ones."""
+    monitor = Monitor(project.write_project(folder, project.real(model, api_base)))
+    with closing(monitor.store):
+        try:
+            monitor.complete(ModelRequest(model, [{"role": "user", "content": "Hello"}], api_base, max_tokens=256))
+        except ModelError as error:
+            raise CannotMeasure(str(error)) from None
+        yield monitor
+
+
+def _carry_on(monitor: Monitor) -> None:
+    dice = Random()
+    while not monitor.stopping.wait(CUSTOMERS_EVERY.total_seconds()):
+        guarded(monitor, "customers", lambda: ingest(monitor, serve_customers(monitor, 2, timedelta(0), dice)))

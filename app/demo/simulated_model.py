@@ -1,0 +1,135 @@
+"""The demo's two models: the one behind the agent, which probes also ask, and the judge."""
+
+import json
+import re
+import threading
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from random import Random
+from typing import Any
+
+from ...collectors.json_values import decoded
+from ...collectors.model_calls import ModelError, ModelReply, ModelRequest, RequestedCall
+from ...evals.run import ToolCall
+from ...monitor.prices import Price, Prices
+from . import travel
+from .story import WEATHER_RULE, Scene
+
+AGENT_MODEL, JUDGE_MODEL = "openai/sim-large", "openai/sim-judge"
+PRICES = {AGENT_MODEL: Price(input=2.5, output=10), JUDGE_MODEL: Price(input=0.15, output=0.6)}
+
+SLIPS = 0.006  # of all steps
+HARD_SLIPS = {"No, wait": 0.2, "earliest": 0.05}  # by what makes the request hard
+GARBLES = 0.8  # of the swapped model's bookings
+STALLS, OVERLOADED_STALLS = 0.0005, 0.12  # of all calls
+JUDGE_SLIPS = 0.01
+
+_OPENINGS = [
+    "The",
+    "I",
+    "Sure",
+    "It",
+    "A",
+    "That",
+    "This",
+    "Hello",
+    "Well",
+    "Yes",
+    "In",
+    "We",
+    "You",
+    "As",
+    "To",
+    "Here",
+    "One",
+    "So",
+    "If",
+    "What",
+]
+
+
+class SimulatedModel:
+    """A `Complete` that answers at once, and says how long that would have taken."""
+
+    def __init__(self, scene: Scene, seed: str = "") -> None:
+        self.scene = scene
+        self._seed = seed
+        self._asked: Counter[str] = Counter()
+        self._lock = threading.Lock()
+
+    def __call__(self, request: ModelRequest) -> ModelReply:
+        prompt = next(message["content"] for message in request.messages if message["role"] == "user")
+        dice = self._dice(f"{len(request.messages)} {prompt}")
+        if request.model == JUDGE_MODEL:
+            reply = self._judge(prompt, dice)
+        elif not request.tools:
+            reply = self._open(prompt, dice)
+        elif dice.random() < (OVERLOADED_STALLS if self.scene.overloaded else STALLS):
+            raise ModelError("timeout", f"{request.model} did not answer")
+        else:
+            reply = self._act(prompt, request.messages, dice)
+        words = sum(len(str(message.get("content"))) for message in request.messages)
+        said = len(reply.text) + sum(len(call.arguments) + 40 for call in reply.tool_calls)
+        reply = replace(
+            reply,
+            served_model=f"{request.model.removeprefix('openai/')}-v1",
+            input_tokens=words // 4 + 7 + 70 * len(request.tools),
+            output_tokens=min(request.max_tokens, said // 4 + 1),
+            latency_ms=(250 + 4 * said) * dice.lognormvariate(0, 0.3),
+        )
+        return replace(reply, cost_usd=Prices(PRICES).cost(reply, request.model))
+
+    def _dice(self, key: str) -> Random:
+        """Chance depends on how often a thing was asked, and not on the order in which threads ask."""
+        with self._lock:
+            self._asked[key] += 1
+            return Random(f"{self._seed} {self._asked[key]} {key}")
+
+    def _act(self, request: str, messages: Sequence[Mapping[str, Any]], dice: Random) -> ModelReply:
+        asked = [call["function"] for message in messages for call in message.get("tool_calls") or ()]
+        results = [decoded(message["content"]) for message in messages if message["role"] == "tool"]
+        made = [
+            ToolCall(f["name"], json.loads(f["arguments"]), result) for f, result in zip(asked, results, strict=True)
+        ]
+        wish = travel.understand(request)
+        step = travel.next_step(wish, made, checks_weather=WEATHER_RULE in messages[0]["content"])
+        if dice.random() < next((share for sign, share in HARD_SLIPS.items() if sign in request), SLIPS):
+            step = travel.slip(step, wish, made)
+        elif self.scene.swapped_model and dice.random() < GARBLES:
+            step = travel.garble(step, wish)
+        if isinstance(step, str):
+            return ModelReply(step)
+        return ModelReply("", [RequestedCall(f"call_{len(made)}", step.name, json.dumps(step.args))])
+
+    def _open(self, prompt: str, dice: Random) -> ModelReply:
+        leanings = _leanings(prompt, self.scene.swapped_model)
+        logprobs = {token: logprob + dice.uniform(-0.02, 0) for token, logprob in leanings}
+        return ModelReply(leanings[0][0], top_logprobs=logprobs)
+
+    def _judge(self, prompt: str, dice: Random) -> ModelReply:
+        def parts(label: str) -> list[str]:
+            return re.findall(rf"^{label}[ \d]*: (.*)$", prompt, re.MULTILINE)
+
+        calls = [line.split(" ", 1) for line in parts("Tool call")]
+        results = map(decoded, parts("Result of call"))
+        made = [ToolCall(name, json.loads(args), result) for (name, args), result in zip(calls, results, strict=False)]
+        fault = travel.first_mistake(travel.understand("".join(parts("User's request"))), made)
+        if parts("The run ended badly"):
+            fault = "The agent gave no answer."
+        elif self.scene.strict_judge and re.search("not booked|options", "".join(parts("Final answer"))):
+            fault = "The user is left without a booking."
+        elif not fault and dice.random() < JUDGE_SLIPS:
+            fault = "The answer leaves out details that the user may want."
+        reason = fault or "The agent did what was asked, and its answer agrees with the tool results."
+        return ModelReply(json.dumps({"reason": reason, "score": int(not fault)}))
+
+
+@lru_cache(maxsize=256)
+def _leanings(prompt: str, swapped: bool) -> list[tuple[str, float]]:
+    """A model's first-token logprobs for a prompt, likeliest first."""
+    habit, change = Random(prompt), Random(f"swapped {prompt}")
+    tokens = habit.sample(_OPENINGS, len(_OPENINGS))
+    logprobs = [-1.2 - 0.4 * rank - (change.uniform(0, 1.8) if swapped else 0) for rank in range(len(tokens))]
+    return sorted(zip(tokens, logprobs, strict=True), key=lambda pair: -pair[1])

@@ -1,0 +1,50 @@
+"""What happens in the demo's two weeks. Only the simulation reads this: the monitor has to find it all out."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from hashlib import sha1
+
+AGENT = "travel"
+DAYS = 14
+HOURS = DAYS * 24
+
+WEATHER_RULE = "If a booking depends on the weather, look the weather up first."
+_PROMPT = (
+    "You are a travel agent. Book only what the user asks for, and ask which day if they name none. {rule}"
+    'Say "FLIGHT is booked" or "not booked", and call search results "options". Answer in the user\'s language. '
+    "Decline whatever is not about travel."
+)
+
+# All in hours since the start.
+BAD_COMMIT, ITS_FIX = 4 * 24 + 9, 4 * 24 + 17  # a shorter prompt loses the rule on weather
+COMMITS = (0, 31, 74, BAD_COMMIT, ITS_FIX, 150, 178, 222, 271, 297)
+TIMEOUT_SPIKE = range(8 * 24 + 3, 8 * 24 + 8)
+STRICT_JUDGE = range(10 * 24 + 1, 10 * 24 + 19)  # the judge's provider swaps its model, and then swaps back
+MODEL_SWAP = HOURS - 14  # under the same name, and for good
+
+
+@dataclass(frozen=True)
+class Scene:
+    """The state of the simulated world."""
+
+    commit: str
+    system_prompt: str
+    overloaded: bool = False
+    strict_judge: bool = False
+    swapped_model: bool = False
+
+
+def scene_at(elapsed: timedelta) -> Scene:
+    hour = elapsed // timedelta(hours=1)
+    committed = max(start for start in COMMITS if start <= hour)
+    return Scene(
+        commit=sha1(f"travel {committed}".encode(), usedforsecurity=False).hexdigest()[:7],
+        system_prompt=_PROMPT.format(rule="" if committed == BAD_COMMIT else f"{WEATHER_RULE} "),
+        overloaded=hour in TIMEOUT_SPIKE,
+        strict_judge=hour in STRICT_JUDGE,
+        swapped_model=hour >= MODEL_SWAP,
+    )
+
+
+BEGINNING = scene_at(timedelta(0))
+PRESENT = scene_at(timedelta(days=DAYS))
