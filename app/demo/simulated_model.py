@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from random import Random
+from string import ascii_uppercase
 from typing import Any
 
 from ...collectors.json_values import decoded
@@ -25,29 +26,6 @@ HARD_SLIPS = {"No, wait": 0.2, "earliest": 0.05}  # by what makes the request ha
 GARBLES = 0.8  # of the swapped model's bookings
 STALLS, OVERLOADED_STALLS = 0.0005, 0.12  # of all calls
 JUDGE_SLIPS = 0.01
-
-_OPENINGS = [
-    "The",
-    "I",
-    "Sure",
-    "It",
-    "A",
-    "That",
-    "This",
-    "Hello",
-    "Well",
-    "Yes",
-    "In",
-    "We",
-    "You",
-    "As",
-    "To",
-    "Here",
-    "One",
-    "So",
-    "If",
-    "What",
-]
 
 
 class SimulatedModel:
@@ -130,6 +108,6 @@ class SimulatedModel:
 def _leanings(prompt: str, swapped: bool) -> list[tuple[str, float]]:
     """A model's first-token logprobs for a prompt, likeliest first."""
     habit, change = Random(prompt), Random(f"swapped {prompt}")
-    tokens = habit.sample(_OPENINGS, len(_OPENINGS))
+    tokens = habit.sample(ascii_uppercase, 20)
     logprobs = [-1.2 - 0.4 * rank - (change.uniform(0, 1.8) if swapped else 0) for rank in range(len(tokens))]
     return sorted(zip(tokens, logprobs, strict=True), key=lambda pair: -pair[1])
