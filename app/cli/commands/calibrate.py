@@ -1,0 +1,33 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..options import AgentName, AsJson, ConfigFile
+
+app = typer.Typer()
+
+
+@app.command()
+def calibrate(
+    file: Annotated[
+        Path | None,
+        typer.Argument(
+            metavar="[FILE]",
+            help="CSV or JSON Lines: recorded `human` and `judge` verdicts, which need no config, or runs with a "
+            "`label` for the judge to grade now. The default is the anchors.",
+            show_default=False,
+        ),
+    ] = None,
+    agent: AgentName = None,
+    as_json: AsJson = False,
+    config: ConfigFile = None,
+) -> None:
+    """Measure the judge against people's labels."""
+    from ....collectors.labels import holds_labelled_runs
+    from .. import calibration
+
+    if file and not holds_labelled_runs(file):
+        calibration.of_recorded_verdicts(file, agent, as_json)
+    else:
+        calibration.of_the_judge(config, file, agent, as_json)

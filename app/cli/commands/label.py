@@ -1,0 +1,31 @@
+from typing import Annotated
+
+import typer
+
+from ..options import AgentName, ConfigFile
+
+app = typer.Typer()
+
+
+@app.command()
+def label(
+    run_id: Annotated[str, typer.Argument(metavar="RUN_ID", help="A stored run's id.")],
+    verdict: Annotated[str, typer.Argument(metavar="pass|fail", help="Your own verdict on it.")],
+    agent: AgentName = None,
+    config: ConfigFile = None,
+) -> None:
+    """Label a run, which makes it an anchor for the judge."""
+    from ....collectors.labels import read_label
+    from ....evals.errors import InputError
+    from ....monitor import anchors
+    from ....monitor.context import Monitor
+    from ....monitor.judge_health import judge_health
+    from ..output import say
+
+    if (given := read_label(verdict)) is None:
+        raise InputError("the label must be pass or fail")
+    monitor = Monitor.open(config)
+    name = str(anchors.label(monitor, agent, run_id, given).agent)
+    say(f"Run {run_id} of {name} is labelled {given}, and is now an anchor.")
+    if monitor.config.judge_for(name):
+        say(f"The judge is {judge_health(monitor, name)}.")
