@@ -41,6 +41,14 @@ def clean(value: Any, depth: int = 0) -> Any:
     return clean(plain, depth if type(plain) in (dict, list) else depth + 1)
 
 
+def clean_part(value: Any) -> Any:
+    """For a call's arguments or result, found inside a string: absurd nesting costs only that value, not its run."""
+    try:
+        return clean(value, depth=3)  # as deep as they stand in a record
+    except InputError:
+        return f"[{TOO_DEEP}]"
+
+
 def clean_text(text: str) -> str:
     return text if text.isascii() and "\0" not in text else _UNSTORABLE.sub("\ufffd", text)
 

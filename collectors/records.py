@@ -8,7 +8,7 @@ from typing import Any, get_args
 from ..evals.errors import InputError
 from ..evals.grade import Grade, Outcome
 from ..evals.run import AgentRun, Label, Source, Status, ToolCall
-from .json_values import as_dict, as_text, capped, clean, decoded, first
+from .json_values import as_dict, as_text, capped, clean, clean_part, clean_text, decoded, first
 from .timestamps import parse_time
 from .transcripts.messages import read_messages
 from .transcripts.turns import as_one_run
@@ -76,8 +76,11 @@ def _given_fields(value: object) -> dict[str, Any]:
         raise InputError(f"{_shown(clean(value))} is not a run record: expected an object, or a list of messages")
     if isinstance(calls := fields.get("tool_calls"), list | tuple):
         fields["tool_calls"] = [c if type(c) is dict else _attributes(c, _CALL_FIELDS) or c for c in calls]
-    cleaned: dict[str, Any] = clean(fields)
-    return cleaned
+    # Unknown fields move under metadata, so that level is not counted: what was accepted once is accepted again.
+    return {
+        clean_text(str(key)): clean(item, 0 if key == "metadata" and isinstance(item, Mapping) else 1)
+        for key, item in fields.items()
+    }
 
 
 def _attributes(value: object, names: tuple[str, ...]) -> dict[str, Any]:
@@ -140,6 +143,8 @@ def _number(value: Any, limit: float) -> float:
 
 
 def _count(value: Any) -> int:
+    if isinstance(value, str) and _THOUSANDS.fullmatch(value.strip()):
+        value = re.sub("[.,]", "", value)  # a count has no decimals
     if not (number := _number(value, MAX_COUNT)).is_integer():
         raise InputError(f"{_shown(value)} is not a whole number")
     return int(number)
@@ -167,14 +172,14 @@ def _error(value: Any) -> str | None:
 
 
 def _messages(value: Any) -> Any:
-    events = read_messages(decoded(value))
+    events = read_messages(clean(decoded(value)) if isinstance(value, str) else value)
     if not events and value != []:
         raise InputError(f"{_shown(value)} is not a list of OpenAI, Anthropic or LangChain messages")
     return events
 
 
 def _tool_calls(value: Any) -> tuple[ToolCall, ...]:
-    calls = clean(decoded(value)) if isinstance(value, str) else value
+    calls = clean(decoded(value), 1) if isinstance(value, str) else value
     if not isinstance(calls, list):
         raise InputError(f"{_shown(value)} is not a list")
     return tuple(map(_tool_call, calls))
@@ -206,12 +211,9 @@ def _arguments(value: Any) -> dict[str, Any] | str | None:
         return value
     if isinstance(value, str) and not value.strip():
         return {}
-    if isinstance(parsed := decoded(value), dict):
-        try:
-            return as_dict(clean(parsed, depth=3))  # as deep as it will stand in an exported record
-        except InputError:
-            pass
-    return as_text(value)
+    parsed = decoded(value)
+    arguments: dict[str, Any] | str = clean_part(parsed) if isinstance(parsed, dict) else as_text(value)
+    return arguments
 
 
 def _named(value: Any) -> dict[str, Any]:

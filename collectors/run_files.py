@@ -75,7 +75,7 @@ class _Reader:
             if isinstance(entry, Problem):
                 yield entry
                 continue
-            continues = opening is not None and opening.array == entry.array and is_message(entry.value)
+            continues = opening is not None and _continues(opening, entry)
             if opening and not continues:
                 yield from _parsed(by_turn(events), opening.place)
                 opening, events = None, []
@@ -96,17 +96,16 @@ class _Reader:
 
     def read_protobuf(self, path: Path) -> Iterator[Problem]:
         try:
-            body = gunzip(path.read_bytes())
-            # Nothing in the encoding says which signal it is, but a log record does not read as a span.
-            batch = otlp.read_otlp(body, "logs" if "logs" in path.name.split(".") else "traces", is_json=False)
+            body = gunzip(path.read_bytes())  # nothing in it says which of the two signals it is
+            batch = otlp.read_otlp(body, "logs" if "logs" in path.name.lower() else "traces", is_json=False)
         except (OSError, InputError) as error:
             yield Problem(str(path), getattr(error, "strerror", None) or str(error))
         else:
             yield from self._keep(batch, str(path))
 
     def assembled(self) -> Iterator[AgentRun | Problem]:
-        for record in assembly.records((piece.trace_id, piece.id, piece.payload) for piece in self._pieces):
-            yield from _parsed([record], f"trace {record['id']}")
+        for group in assembly.groups((piece.trace_id, piece.id, piece.payload) for piece in self._pieces):
+            yield from _parsed(group.records, f"trace {group.trace_ids[0]}")
 
     def _read_value(self, value: Any, place: str) -> Iterator[AgentRun | Problem]:
         if otlp_json.is_export(value):
@@ -123,6 +122,14 @@ class _Reader:
     def _keep(self, batch: Batch, place: str) -> Iterator[Problem]:
         self._pieces += batch.pieces
         return (Problem(place, cause) for cause in batch.rejected)
+
+
+def _continues(opening: Entry, entry: Entry) -> bool:
+    """An array that began with a message may also hold kinds of item that are not known here."""
+    if opening.array != entry.array:
+        return False
+    is_item = isinstance(entry.value, dict) and ("role" in entry.value or "type" in entry.value)
+    return is_message(entry.value) or (is_item and entry.array is not None)
 
 
 def _parsed(records: Iterable[dict[str, Any]], place: str) -> Iterator[AgentRun | Problem]:

@@ -3,8 +3,6 @@
 import re
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 
-from dateutil import parser
-
 from ..evals.errors import InputError
 
 EARLIEST = datetime(2000, 1, 1, tzinfo=UTC)
@@ -42,7 +40,7 @@ def parse_time(value: object) -> datetime:
 
 def _from_epoch(number: float) -> datetime:
     for per_second in (1, 10**3, 10**6, 10**9):  # the allowed years leave only one unit possible
-        if EARLIEST.timestamp() <= number / per_second < LATEST.timestamp():
+        if EARLIEST.timestamp() * per_second <= number < LATEST.timestamp() * per_second:
             return datetime.fromtimestamp(number / per_second, UTC)
     raise InputError(f"is not a Unix time between the years {EARLIEST.year} and {LATEST.year}")
 
@@ -59,6 +57,8 @@ def _from_words(text: str) -> datetime:
 
 
 def _parse(text: str, default: datetime, *, dayfirst: bool = False) -> datetime:
+    from dateutil import parser  # the client loads this module into users' agents, with the standard library only
+
     try:
         return parser.parse(text, default=default, dayfirst=dayfirst, tzinfos=_zone)
     except InputError:

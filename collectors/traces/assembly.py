@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...evals.run import AgentRun
 from ..json_values import as_text
@@ -20,15 +20,20 @@ CONTENT_MISSING = "content_missing"
 _CUT = "raise or unset OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT, which cut the messages off"
 
 
+class Group(NamedTuple):
+    """Traces that belong together."""
+
+    trace_ids: list[str]
+    records: list[dict[str, Any]]  # one for each user turn; none for other work, or a canary's
+    is_open: bool  # lone calls, of which more may be on their way
+
+
 def assemble(pieces: Iterable[tuple[str, str, bytes]]) -> list[AgentRun]:
-    """The runs in these pieces, each given as (trace_id, id, payload), oldest first.
-
-    A trace with no model or tool call makes no run, and neither does a canary's.
-    """
-    return [parse_record(record) for record in records(pieces)]
+    return [parse_record(record) for group in groups(pieces) for record in group.records]
 
 
-def records(pieces: Iterable[tuple[str, str, bytes]]) -> Iterator[dict[str, Any]]:
+def groups(pieces: Iterable[tuple[str, str, bytes]]) -> Iterator[Group]:
+    """From pieces given as (trace_id, id, payload). The oldest comes first."""
     payloads: dict[str, dict[str, bytes]] = defaultdict(dict)
     for trace_id, piece_id, payload in pieces:
         payloads[trace_id][piece_id] = min(payload, payloads[trace_id].get(piece_id, payload))
@@ -36,15 +41,24 @@ def records(pieces: Iterable[tuple[str, str, bytes]]) -> Iterator[dict[str, Any]
         trace_id: with_notes_merged([unpack(trace_id, payload) for _, payload in sorted(trace.items())])
         for trace_id, trace in sorted(payloads.items())
     }
-    groups = [sorted(steps, key=in_order) for steps in grouped(traces)]
-    for steps in sorted(groups, key=lambda steps: in_order(steps[0])):
-        if _is_a_run(steps):
-            root = next((step for step in steps if not step.parent_id and not step.is_lone), None)
-            trace_ids = [root.trace_id] if root else list(dict.fromkeys(step.trace_id for step in steps))
-            turns = _turns(distinct(steps))
-            for number, turn in enumerate(turns, 1):
-                run_id = trace_ids[0] if number == 1 else f"{trace_ids[0]}-{number}"
-                yield {"id": run_id} | _record(turn, trace_ids)
+    joined = [sorted(steps, key=in_order) for steps in grouped(traces)]
+    for steps in sorted(joined, key=lambda steps: in_order(steps[0])):
+        trace_ids = list({step.trace_id: None for step in steps})
+        root = next((step for step in steps if step.is_root), None)
+        own_ids = [root.trace_id] if root else trace_ids
+        steps = distinct(steps)
+        records = [
+            {"id": own_ids[0] if number == 1 else f"{own_ids[0]}-{number}"} | _record(turn, own_ids)
+            for number, turn in enumerate(_turns(steps) if _is_a_run(steps) else (), 1)
+        ]
+        yield Group(trace_ids, records, root is None and _is_open(steps))
+
+
+def _is_open(steps: Sequence[Step]) -> bool:
+    if not any(step.is_lone for step in steps):
+        return False
+    models = [step for step in steps if step.kind == "model"]
+    return not models or bool(models[0].answered_ids or models[-1].calls or models[-1].error or not models[-1].reply)
 
 
 def _is_a_run(steps: Sequence[Step]) -> bool:
@@ -76,7 +90,7 @@ def _turns(steps: list[Step]) -> list[list[Step]]:
     turns = [steps[start:end] for start, end in zip([0, *starts], [*starts, len(steps)], strict=True)]
     # The spans around the whole conversation would stretch its first turn.
     next_start = turns[1][0].start
-    turns[0] = [step for step in turns[0] if step.kind in ("model", "tool") or step.end <= next_start]
+    turns[0] = [step for step in turns[0] if step.is_call or step.end <= next_start]
     return turns
 
 
@@ -147,7 +161,7 @@ def _error(steps: Sequence[Step], models: Sequence[Step]) -> str | None:
         for step in steps
         if step.error
         and (
-            (not step.parent_id and not step.is_lone)
+            step.is_root
             or (step.kind == "model" and step is models[-1])
             or (not finished and step.end >= carried_on > 0)
             or (step.kind == "agent" and step.end >= carried_on)

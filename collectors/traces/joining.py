@@ -47,9 +47,7 @@ def grouped(traces: dict[str, list[Step]]) -> list[list[Step]]:
             leader[trace_id] = trace_id = leader[leader[trace_id]]
         return trace_id
 
-    calls = sorted(
-        (step for steps in traces.values() for step in steps if step.kind in ("model", "tool")), key=in_order
-    )
+    calls = sorted((step for steps in traces.values() for step in steps if step.is_call), key=in_order)
     for earlier, later in (*_repeats(calls), *_continuations(calls)):
         kept, joined = leader_of(earlier.trace_id), leader_of(later.trace_id)
         if joined not in lone:
@@ -67,7 +65,7 @@ def distinct(steps: Sequence[Step]) -> list[Step]:
     by_id = {step.span_id: step for step in steps}
     inner: dict[str, list[Step]] = defaultdict(list)
     for step in steps:
-        if step.kind in ("model", "tool") and (outer := _same_call_around(step, by_id)):
+        if step.is_call and (outer := _same_call_around(step, by_id)):
             inner[outer.span_id].append(step)
     repeated: set[int] = set()
     for span_id, within in reversed(inner.items()):
@@ -101,13 +99,11 @@ def _repeats(steps: Sequence[Step]) -> Iterator[tuple[Step, Step]]:
     """Pairs of reports of one call. An id alone does not settle it: local models and mocks reuse theirs."""
     seen: dict[tuple[str, str], list[Step]] = defaultdict(list)
     for step in steps:
-        if step.kind not in ("model", "tool"):
+        if not step.is_call:
             continue
-        ids = [
-            step.response_id,
-            *(call.id for call in step.calls[:1]),
-            step.error and step.kind == "model" and "failed",
-        ]
+        ids = [step.response_id, *(call.id for call in step.calls[:1])]
+        if step.error and step.kind == "model":  # it has neither
+            ids.append("failed")
         keys = [(step.kind, key) for key in ids if key]
         candidates = (other for key in keys for other in seen[key][-_MAX_CANDIDATES:])
         if original := next((other for other in candidates if _is_repeat(other, step)), None):

@@ -5,7 +5,7 @@ from typing import Any
 
 from ...evals.errors import InputError
 from ..agents.marks import is_ours
-from ..json_files import Entry, Problem, json_in_body
+from ..json_files import Entry, json_in_body
 from ..json_values import as_dict, as_str, capped, clean_text, decoded, dig, digest, first
 from ..timestamps import parse_time
 from ..transcripts.events import Call, Event, Said
@@ -33,9 +33,7 @@ def read_litellm(body: bytes, redact: Redact | None = None) -> Batch:
             entries += 1
             batch.pieces += read_entry(entry.value, redact)
         else:
-            batch.rejected.append(
-                str(entry if isinstance(entry, Problem) else Problem(entry.place, "no LiteLLM entry"))
-            )
+            batch.rejected.append(f"{entry.place}: not a LiteLLM entry" if isinstance(entry, Entry) else str(entry))
     if batch.rejected and not entries:
         raise InputError(batch.rejected[0])
     return batch

@@ -6,15 +6,12 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from ...evals.errors import InputError
-from ..json_values import TOO_DEEP, capped, clean, clean_text, decoded
+from ..json_values import capped, clean, clean_part, clean_text, decoded
 from ..transcripts.events import Call, Event, Result, Said
 from ..transcripts.usage import Usage
 from .step import Step
 
 Redact = Callable[[Any], Any]  # from a JSON value to the same without secrets
-
-_DEPTH_IN_RECORD = 3  # of a call's arguments
 
 
 class Piece(NamedTuple):
@@ -38,10 +35,7 @@ class Batch:
 
 def pack(step: Step, piece_id: str, redact: Redact | None = None) -> Piece:
     def content(value: Any) -> Any:
-        try:
-            value = clean(value, _DEPTH_IN_RECORD)
-        except InputError:
-            return f"[{TOO_DEEP}]"
+        value = clean_part(value)
         return redact(value) if redact and value else value
 
     asked_at = step.asked_at
@@ -55,13 +49,13 @@ def pack(step: Step, piece_id: str, redact: Redact | None = None) -> Piece:
     try:
         payload = orjson.dumps(fields)
     except TypeError:  # a lone surrogate in a name or an id
-        payload = orjson.dumps(clean(fields, -_DEPTH_IN_RECORD))
+        payload = orjson.dumps(clean(fields))
     links = [*(call.id for call in step.calls), *step.answered_ids[-8:], step.response_id]
     return Piece(
         step.trace_id,
         piece_id,
         step.about.get("service"),
-        not step.parent_id and step.kind in ("agent", "other", "ours"),
+        step.is_root,
         step.is_lone,
         step.end,
         tuple({capped(clean_text(link)): None for link in links if link}),

@@ -37,9 +37,17 @@ class Step:
     reply: list[Event] = field(default_factory=list)  # of a tool: its call and its result
 
     @property
+    def is_call(self) -> bool:
+        return self.kind in ("model", "tool")
+
+    @property
+    def is_root(self) -> bool:
+        return not self.parent_id and self.kind in ("agent", "other", "ours")
+
+    @property
     def is_lone(self) -> bool:
         """A call with no span around it. The rest of its run may be in other traces."""
-        return not self.parent_id and self.kind in ("model", "tool")
+        return not self.parent_id and self.is_call
 
     @property
     def asked_at(self) -> int:

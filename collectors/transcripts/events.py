@@ -34,7 +34,7 @@ Event = Said | Call | Result | Usage
 
 
 def call(call_id: Any, name: Any, args: Any) -> Call:
-    return Call(_id(call_id), as_str(name) or "unknown", args)
+    return Call(_id(call_id), (as_str(name) or "").strip() or "unknown", args)
 
 
 def result(call_id: Any, name: Any, content: Any, *, failed: Any = False) -> Result:

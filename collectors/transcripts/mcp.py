@@ -40,7 +40,7 @@ class McpLog:
         return [{"tool_calls": calls} for calls in self._runs.values()]
 
     def _call(self, params: dict[str, Any]) -> dict[str, Any]:
-        call = {"name": as_str(params.get("name")) or "unknown", "args": params.get("arguments") or {}}
+        call = {"name": params.get("name") or "unknown", "args": params.get("arguments") or {}}
         if repeated := self._to_repeat.pop(_identity(call), None):
             return repeated
         trace = (as_str(dig(params, "_meta", "traceparent")) or "")[:35]
@@ -60,4 +60,4 @@ class McpLog:
 
 
 def _identity(call: dict[str, Any]) -> tuple[str, str]:
-    return call.get("name", ""), as_text(call.get("args"))
+    return as_text(call.get("name")), as_text(call.get("args"))
