@@ -18,7 +18,7 @@ from starlette.websockets import WebSocketClose
 from ...evals.errors import InputError
 from .login import LOGIN_PATH, is_logged_in, log_in, login_page
 
-INGEST_PATHS = frozenset({"/api/v1/runs", "/v1/traces", "/v1/logs", "/api/v1/litellm"})
+INGEST_PATHS = frozenset({"/api/v1/runs", "/v1/traces", "/v1/logs", "/api/v1/litellm", "/api/public/otel/v1/traces"})
 HEADERS = {
     # Were an agent's words ever rendered, they could fetch nothing from elsewhere. Streamlit needs the rest.
     "Content-Security-Policy": "default-src 'self' data: blob: 'unsafe-inline' 'unsafe-eval'; "
