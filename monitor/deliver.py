@@ -11,7 +11,7 @@ from queue import Empty, SimpleQueue
 from uuid import uuid4
 
 from ..alerts.channels import Channel, DeliveryError, send
-from ..alerts.channels.alertmanager import REFRESH
+from ..alerts.channels.alertmanager import REFRESH, superseding
 from ..alerts.message import Message
 from ..store import alerts, leases, outbox
 from ..store.database import StoreUnavailable, Tx
@@ -113,8 +113,11 @@ def _send_next(monitor: Monitor, channel: Channel) -> bool:
             return False
         if parcel.is_refresh:
             parcel = parcel._replace(message=_as_it_stands(tx, parcel.message))
+        message = parcel.message
+        if channel.kind == "alertmanager" and (earlier := outbox.last_sent(tx, parcel)):
+            message = superseding(message, earlier, monitor.now())
 
-    failure = _attempt(monitor, channel, parcel.message, meanwhile=claim)
+    failure = _attempt(monitor, channel, message, meanwhile=claim)
 
     with monitor.store.write() as tx:
         now = monitor.now()

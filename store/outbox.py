@@ -63,11 +63,19 @@ def next_due(tx: Tx, channel: str, now: datetime) -> Parcel | None:
     return row and Parcel(row.id, channel, _MESSAGE.validate_python(row.message), row.failures, bool(row.sent_at))
 
 
+def last_sent(tx: Tx, parcel: Parcel) -> Message | None:
+    """What the parcel's channel last heard of its incident."""
+    query = select(c.message).where(c.key == parcel.message.key, c.channel == parcel.channel, c.sent_at.is_not(None))
+    document = tx.scalar(query)
+    return _MESSAGE.validate_python(document) if document else None
+
+
 def mark_sent(tx: Tx, parcel: Parcel, now: datetime, refresh_at: datetime | None) -> None:
     is_open = parcel.message.state == "firing"
     outdated = c.id < parcel.id if is_open else c.id <= parcel.id
     tx.execute(delete(outbox).where(c.key == parcel.message.key, c.channel == parcel.channel, outdated))
-    tx.execute(update(outbox).where(c.id == parcel.id).values(sent_at=now, due_at=refresh_at, **_UNFAILED))
+    changes = {"sent_at": now, "due_at": refresh_at, **_contents(parcel.message), **_UNFAILED}
+    tx.execute(update(outbox).where(c.id == parcel.id).values(changes))
 
 
 def mark_failed(tx: Tx, parcel: Parcel, now: datetime, cause: str, retry_at: datetime) -> None:

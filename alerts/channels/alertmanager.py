@@ -1,5 +1,6 @@
 """Alerts posted to Alertmanager's API, which then groups, routes and silences them."""
 
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from ..message import Message
@@ -28,3 +29,10 @@ def send(channel: Channel, message: Message, now: datetime) -> None:
         for alert in labelled_alerts(message, now)
     ]
     request("POST", channel.url.rstrip("/").removesuffix(API) + API, now, payload)
+
+
+def superseding(message: Message, earlier: Message, now: datetime) -> Message:
+    """Severity is a label, so to Alertmanager a notice that became a page is two alerts. This ends the first."""
+    current = {(alert.id, alert.severity) for alert in message.alerts}
+    gone = [replace(alert, resolved_at=now) for alert in earlier.alerts if (alert.id, alert.severity) not in current]
+    return replace(message, alerts=(*message.alerts, *gone))

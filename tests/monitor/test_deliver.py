@@ -257,6 +257,17 @@ def test_alertmanager_is_refreshed_until_the_alert_resolves(watching, chat, cloc
     assert last == resolved_at.isoformat()
 
 
+def test_a_notice_that_becomes_a_page_stops_firing_as_a_notice_in_alertmanager(watching, chat, clock):
+    monitor = watching({"alertmanager": chat.url})
+    for severity in ("notice", "page", "page"):
+        queue(monitor, severity=severity, alerts=(an_alert(severity=severity),))
+        deliver(monitor)
+
+    now = clock().isoformat()
+    posted = [{alert["labels"]["severity"]: alert["endsAt"] > now for alert in alerts} for alerts in chat.received]
+    assert posted == [{"notice": True}, {"notice": False, "page": True}, {"page": True}]
+
+
 def test_a_channel_that_keeps_failing_is_a_notice_until_it_works(watching, chat, pager, clock):
     monitor = watching(
         {"webhook": chat.url}, {"webhook": f"{pager.url}/s3cret", "name": "pager", "severities": ["page"]}
