@@ -94,14 +94,15 @@ def as_markdown(verdicts: Verdicts) -> str:
     lines = []
     for agent, verdict in verdicts.items():
         lines += [f"### Coalmine gate for {_code(agent)}: {headline(verdict)}", ""]
-        lines += [f"{_code(text)}\n" for text in (verdict.summary, *verdict.notes)]
+        # Without runs, the summary may quote the agent's error.
+        lines += [f"Suite: {verdict.summary}." if verdict.runs else _code(verdict.summary), ""]
         listed = _remarkable(verdict)
         for result in listed[:_MOST_IN_MARKDOWN]:
             lines.append(f"- **{_STATES[result.state].capitalize()}** {_code(result.case.task_id)} ({record(result)})")
             lines += [f"  - {_code(reason)}" for reason in reasons(result)]
         if len(listed) > _MOST_IN_MARKDOWN:
             lines.append(f"- and {len(listed) - _MOST_IN_MARKDOWN} more")
-        lines.append("")
+        lines += ["", *(f"{_code(note)}\n" for note in verdict.notes)]
     return "\n".join(lines)
 
 
@@ -120,7 +121,7 @@ def as_junit(verdicts: Verdicts) -> str:
         for count, tag in {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}.items():
             parent.set(count, str(len(parent.findall(f".//{tag}"))))
     ElementTree.indent(root)
-    return ElementTree.tostring(root, "utf-8", xml_declaration=True).decode() + "\n"
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
 
 
 def _tests(verdict: Verdict) -> Iterator[tuple[str, float, str | None, str, str]]:

@@ -1,7 +1,9 @@
 """Loads golden cases from YAML, JSON, JSON Lines, CSV or a Python list."""
 
+import math
 import re
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,7 +21,7 @@ _REFERENCE = re.compile(r"[\w.]+:[A-Za-z_][\w.]*")
 _MOST_ERRORS = 10
 _TEXT_KEYS = ("task_id", "input", "success_contains")
 _LIST_KEYS = ("expect_tools", "forbid_tools", "tags")
-_VALUE_KEYS = ("context", "expect_ids", "metadata", "max_calls")
+_VALUE_KEYS = ("context", "expect_ids", "metadata")
 
 
 class _Written(NamedTuple):
@@ -146,6 +148,10 @@ def _from_csv(path: Path) -> Iterator[_Written]:
 
 def _cell(column: str, text: str) -> Any:
     """A cell that holds more than text is YAML, and so may be JSON."""
+    if column == "max_calls":
+        with suppress(ValueError):
+            if math.isfinite(number := float(text)):
+                return number
     if not (column in _VALUE_KEYS or (column in _LIST_KEYS and text.startswith(("[", "{", "- ")))):
         return text
     if column == "context" and not text.startswith(("[", "{")):

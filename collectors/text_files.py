@@ -1,19 +1,26 @@
 """Files that a person writes or reads."""
 
+import io
 from pathlib import Path
 
 from ..evals.errors import InputError
+from .json_files import TooLarge, gunzip
 
 MAX_BYTES = 64 * 2**20
 
 
 def read_text(path: Path) -> str:
+    """Gzipped or not, and with any line ends."""
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path}: larger than {MAX_BYTES // 2**20} MiB")
-        return path.read_text(encoding="utf-8-sig")
+        with path.open("rb") as file:
+            data = gunzip(file.read(MAX_BYTES + 1), MAX_BYTES)
+        return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
+    except TooLarge:
+        raise InputError(f"{path}: larger than {MAX_BYTES // 2**20} MiB") from None
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(f'{path}, line {line}: not UTF-8; save it as UTF-8 (in a spreadsheet, "CSV UTF-8")') from None

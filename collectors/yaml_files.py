@@ -60,7 +60,8 @@ def parse_yaml(text: str) -> YamlFile:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         start = f" ({error.context}, from line {error.context_mark.line + 1})" if error.context_mark else ""
         tab = "; indent with spaces, not tabs" if re.search(r"^ *\t", text, re.MULTILINE) else ""
-        raise YamlError(line, f"not valid YAML: {error.problem}{start}{tab}") from None
+        pasted = "; a no-break space is no space to YAML" if re.search(r"(?m)(^|[:-]) *\xa0", text) else ""
+        raise YamlError(line, f"not valid YAML: {error.problem}{start}{tab}{pasted}") from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, max(text.find(chr(error.character)), 0)) + 1
         raise YamlError(line, f"not valid YAML: it holds the control character {error.character:#04x}") from None

@@ -22,5 +22,5 @@ def grade_answer(run: AgentRun, case: CaseLike) -> Grade:
 
 
 def fold(text: str) -> str:
-    """Text as a reader compares it: letter case, and how an accent is encoded, do not count."""
-    return unicodedata.normalize("NFC", text.casefold())
+    """Text as a reader compares it: letter case, no-break spaces and how an accent is encoded do not count."""
+    return unicodedata.normalize("NFC", text.casefold()).replace("\xa0", " ").replace("\u202f", " ")

@@ -111,7 +111,7 @@ def _text(value: Any) -> str:
         return value
     if isinstance(value, bool) or not isinstance(value, (int, float)):
         raise InputError(f"must be text, not {show(value)}")
-    return str(value)
+    return str(value).removesuffix(".0")  # a table of data turns 7 into 7.0
 
 
 def _items(value: Any) -> Sequence[Any]:

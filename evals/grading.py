@@ -11,6 +11,7 @@ from .case import Case, CaseLike, as_case
 from .grade import NOTHING_TO_CHECK, Grade, Outcome, ungraded
 from .matching import show
 from .path import grade_path
+from .reasons import storable
 from .recall import grade_recall
 from .run import AgentRun
 from .truth import grade_truth
@@ -55,7 +56,9 @@ class OwnGrader:
 
     def __call__(self, run: AgentRun, case: Case) -> Grade:
         grade = _try(lambda run, case: _as_grade(self.function(run, case)), run, case)
-        return grade if grade == NOTHING_TO_CHECK else replace(grade, version=self.version + grade.version)
+        if grade == NOTHING_TO_CHECK:
+            return grade
+        return replace(grade, reason=storable(grade.reason), version=f"{self.version}{grade.version}")
 
 
 def _try(grader: Grader, run: AgentRun, case: Case) -> Grade:
@@ -70,9 +73,9 @@ def _as_grade(result: Any) -> Grade:
         case None:
             return NOTHING_TO_CHECK
         case Grade(outcome="ungraded"):
-            return replace(result, score=None, reason=str(result.reason))
-        case Grade(outcome, Real() as score, reason) if outcome in get_args(Outcome) and 0 <= float(score) <= 1:
-            return replace(result, score=float(score), reason=str(reason))
+            return replace(result, score=None)
+        case Grade(outcome, Real() as score) if outcome in get_args(Outcome) and 0 <= float(score) <= 1:
+            return replace(result, score=float(score))
         case (None, reason):
             return ungraded(str(reason))
         case (Real() as score, reason) if 0 <= float(score) <= 1:

@@ -1,12 +1,14 @@
 """The `judge` grader: a model reads the run against a rubric."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from .case import Case, CaseLike, as_case
 from .fingerprint import fingerprint
 from .grade import Grade, ungraded
 from .matching import as_json
+from .reasons import storable
 from .run import AgentRun, ToolCall
 from .verdict import read_verdict
 
@@ -55,8 +57,10 @@ def grade_judge(run: AgentRun, case: CaseLike, chat: Chat, rubric: str = DEFAULT
     try:
         reply = chat(prompt)
     except Exception as error:
-        return ungraded(f"{NOT_ASKED}: {type(error).__name__}: {error}", version)
-    return read_verdict(str(reply or ""), evidence, version)
+        grade = ungraded(f"{NOT_ASKED}: {type(error).__name__}: {error}", version)
+    else:
+        grade = read_verdict(str(reply or ""), evidence, version)
+    return replace(grade, reason=storable(grade.reason))
 
 
 def judge_version(rubric: str) -> str:

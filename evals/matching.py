@@ -52,9 +52,9 @@ def differences(expected: Any, actual: Any, path: str = "") -> list[str]:
     elif matches(expected, actual):
         return []
     else:
-        want, got = show(expected), show(actual)
-        hint = " (only one of them is text)" if f'"{want}"' == got or f'"{got}"' == want else ""
-        return [f"{path or 'arguments'}: expected {want}, got {got}{hint}"]
+        kinds = {type(expected), type(actual)}
+        hint = " (only one of them is text)" if str in kinds and kinds & {int, float, bool} else ""
+        return [f"{path or 'arguments'}: expected {show(expected)}, got {show(actual)}{hint}"]
     return [phrase for part in parts for phrase in differences(*part)]
 
 

@@ -10,8 +10,9 @@ from .fingerprint import fingerprint
 from .grade import NOTHING_TO_CHECK, Grade, failing, passing, ungraded
 from .matching import show
 from .mentions import leaves, mentions, searchable
+from .reasons import list_faults
 from .run import AgentRun, ToolCall
-from .truth import forbidden_calls, list_faults
+from .truth import forbidden_calls
 
 if TYPE_CHECKING:
     from .tool_schemas import ToolSchemas

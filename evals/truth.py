@@ -6,10 +6,10 @@ from .case import Case, CaseLike, ExpectedCall, as_case
 from .grade import NOTHING_TO_CHECK, Grade, failing, passing, ungraded
 from .matching import differences, show
 from .pairing import pair, pair_in_order
+from .reasons import SHOWN_FAULTS, list_faults
 from .run import AgentRun, ToolCall
 
 VERSION = "1"  # raised whenever a run could get another verdict
-_SHOWN = 3
 _AS_EXPECTED = passing("every expected call was made", VERSION)
 _NOTHING_FORBIDDEN = passing("no forbidden tool was called", VERSION)
 
@@ -39,12 +39,6 @@ def forbidden_calls(calls: Sequence[ToolCall], forbidden: Sequence[str]) -> list
     return [f"called the forbidden tool {name}" for name in forbidden if name in called]
 
 
-def list_faults(faults: Sequence[str]) -> str:
-    distinct = list(dict.fromkeys(faults))
-    more = f"; and {len(distinct) - _SHOWN} more" if len(distinct) > _SHOWN else ""
-    return "; ".join(distinct[:_SHOWN]) + more
-
-
 def _unmet(case: Case, calls: Sequence[ToolCall]) -> list[str]:
     expected = case.expect_tools or ()
     in_order = len(pair_in_order(expected, calls)) if case.ordered else 0
@@ -63,7 +57,7 @@ def _unmet(case: Case, calls: Sequence[ToolCall]) -> list[str]:
 def _why_unpaired(want: ExpectedCall, spare: Sequence[ToolCall], calls: Sequence[ToolCall]) -> str:
     candidates = [call.args for call in spare if call.name == want.name]
     if readable := [differences(want.args, args) for args in candidates if not isinstance(args, str)]:
-        return f"{want.name}: {', '.join(min(readable, key=len)[:_SHOWN])}"
+        return f"{want.name}: {', '.join(min(readable, key=len)[:SHOWN_FAULTS])}"
     if candidates:
         return f"{want.name}: its arguments are not a valid JSON object: {show(candidates[0])}"
     wanted = f"{want.name}({show(want.args)})" if want.args else want.name

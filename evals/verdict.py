@@ -9,7 +9,6 @@ from .grade import Grade, failing, passing, ungraded
 from .matching import show
 
 MAX_REPLY_CHARACTERS = 32_000
-_MAX_REASON_CHARACTERS = 2_000
 _OBJECT_START = re.compile(r'\{\s*"')
 _SCORE_KEY = re.compile(r"""["']score\\?["']\s*:""")
 _CODE_FENCE = re.compile(r"```\w*")
@@ -38,7 +37,7 @@ def read_verdict(reply: str, evidence: str, version: str) -> Grade:
     if len({score for score, _ in own}) > 1:
         return ungraded(f"the judge's reply holds verdicts that differ: {show(reply)}", version)
     score, reason = own[-1]
-    return (passing if score else failing)(reason[:_MAX_REASON_CHARACTERS], version)
+    return (passing if score else failing)(reason, version)
 
 
 def _split(reply: str) -> Iterator[str | dict[str, Any]]:

@@ -2,30 +2,49 @@
 
 import ast
 import inspect
+import json
+import logging
 import sys
-from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from ..collectors.text_files import read_text
 from ..collectors.user_code import load_object
-from ..collectors.yaml_files import read_yaml
+from ..collectors.yaml_files import YamlError, parse_yaml
 from ..evals.errors import InputError
 from ..evals.fingerprint import fingerprint
 from ..evals.grade import NOT_DETERMINISTIC
-from ..evals.grading import Grader, OwnGrader, built_in_graders
+from ..evals.grading import Graders, OwnGrader, built_in_graders
 from ..evals.rules import Rules
-from .config import Config, RulesConfig
+from .config import AgentConfig, Config, RulesConfig
 from .config.agent import HIGHER_IS_BETTER, LOWER_IS_BETTER
 
+if TYPE_CHECKING:
+    from ..evals.tool_schemas import ToolSchemas
+
+log = logging.getLogger(__name__)
+
 _TAKEN = {*HIGHER_IS_BETTER, *LOWER_IS_BETTER, *NOT_DETERMINISTIC}
+_last_good: dict[str, Graders] = {}
 
 
-def graders_for(config: Config | None, agent_name: str | None) -> dict[str, Grader]:
-    """Reads files and imports modules, so call it once for a round or a batch, not for each run."""
+def graders_for(config: Config | None, agent_name: str | None) -> Graders:
+    """Reads files, so call it once for a batch. An edit that breaks one leaves the last good graders in force."""
     agent = config.agents.get(agent_name or "") if config else None
     if config is None or agent is None:
         return built_in_graders()
+    settings = repr((config.folder, agent.graders, agent.rules, agent.repeatable, agent.traffic.max_calls))
+    try:
+        _last_good[settings] = _graders(agent, config.folder)
+    except InputError as error:
+        if settings not in _last_good:
+            raise
+        log.warning("keeping the last good graders", extra={"agent": agent_name, "cause": str(error)})
+    return _last_good[settings]
+
+
+def _graders(agent: AgentConfig, folder: Path) -> Graders:
     graders = built_in_graders(agent.repeatable, agent.traffic.max_calls)
     if agent.rules:
         graders["rules"] = _rules(agent.rules)
@@ -33,7 +52,7 @@ def graders_for(config: Config | None, agent_name: str | None) -> dict[str, Grad
         name = reference.rpartition(":")[2]
         if name in _TAKEN or name in graders:
             raise InputError(f"{reference}: another grader or metric is already called {name}; rename the function")
-        function = load_object(reference, config.folder)
+        function = load_object(reference, folder)
         if not callable(function) or inspect.iscoroutinefunction(function):
             raise InputError(f"{reference}: a grader is a plain function of (run, case)")
         graders[name] = OwnGrader(function, _version(reference, function))
@@ -43,16 +62,20 @@ def graders_for(config: Config | None, agent_name: str | None) -> dict[str, Grad
 def _rules(config: RulesConfig) -> Rules:
     if wrong := [rule for rule in config.grounded if "." not in rule.strip(".")]:
         raise InputError(f"rules.grounded: write {wrong[0]!r} as tool.argument")
-    rules = Rules(config.forbid_tools, config.requires, config.grounded, config.tool_errors)
-    if config.schemas is None:
-        return rules
+    schemas = _schemas(config.schemas, read_text(config.schemas)) if config.schemas else None
+    return Rules(config.forbid_tools, config.requires, config.grounded, config.tool_errors, schemas)
+
+
+@lru_cache(maxsize=256)
+def _schemas(path: Path, text: str) -> "ToolSchemas":
     from ..evals.tool_schemas import ToolSchemas  # jsonschema is slow to import
 
-    definitions = read_yaml(config.schemas).value
     try:
-        return replace(rules, schemas=ToolSchemas(definitions))
-    except InputError as error:
-        raise InputError(f"{config.schemas}: {error}") from None
+        return ToolSchemas(json.loads(text) if path.suffix.lower() == ".json" else parse_yaml(text).value)
+    except YamlError as error:
+        raise InputError(f"{path}, line {error.line}: {error}") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: {error}") from None
 
 
 def _version(reference: str, function: Any) -> str:

@@ -77,8 +77,9 @@ def test_every_kind_of_file_gives_the_same_cases_also_from_windows(load, name, s
     assert cases[0].task_id == "7"
 
 
-def test_gzipped_json_lines_load(load):
-    assert len(load("cases.jsonl.gz", gzip.compress(FILES["lines.jsonl"].encode()))) == 2
+@pytest.mark.parametrize("name", ["lines.jsonl", "commas.CSV"])
+def test_gzipped_files_load(load, name):
+    assert len(load(f"{name}.gz", gzip.compress(FILES[name].encode()))) == 2
 
 
 @pytest.mark.parametrize(
@@ -128,6 +129,9 @@ REFUSED = [
     ("c.csv", "task_id,input,expect_tools\na,x,book(id=1)", "line 2: expect_tools: must be a list"),
     ("c.csv", "task_id,input,expect_tools\na,x,[{name: “book”}]", "line 2: expect_tools: .*curly"),
     ("c.csv", "task_id,input\na,café".encode("cp1252"), "line 2: not UTF-8"),
+    ("c.csv", "task_id,input,max_calls\na,x,#N/A", "line 2: max_calls: must be a whole number"),
+    ("c.yaml", "- task_id: a\n  input:\xa0b\n  tags: c", "no-break space"),
+    ("c.csv.gz", gzip.compress(b"task_id,input")[:-9], "c.csv.gz: damaged gzip"),
     ("c.xlsx", b"PK", "CSV UTF-8"),
 ]
 

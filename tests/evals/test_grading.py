@@ -55,6 +55,7 @@ def test_skipped_runs_and_runs_of_another_version_of_the_case_are_not_graded(cha
         ((0.8, "nearly"), Grade("fail", 0.8, "nearly", "v")),
         ((None, "no idea"), Grade("ungraded", None, "no idea", "v")),
         (Grade("pass", 0.8, "enough"), Grade("pass", 0.8, "enough", "v")),
+        ((1, "\0\ud83d" + "x" * 5000), Grade("pass", 1, "??" + "x" * 1998, "v")),
         (None, None),
     ],
 )
@@ -90,6 +91,7 @@ def test_on_traffic_an_own_grader_gets_a_case_that_holds_only_the_input():
         ("caf\u00e9", "Cafe\u0301", 1),
         ("丹佛", "丹佛没下雨", 1),
         ("a.c", "abc", 0),
+        ("5 pm", "at 5\u202fPM", 1),
         ("a", None, 0),
     ],
 )

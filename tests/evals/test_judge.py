@@ -67,6 +67,10 @@ def test_any_other_reply_is_ungraded(reply):
     assert (grade.outcome, grade.score) == ("ungraded", None)
 
 
+def test_a_reason_that_no_database_would_take_is_mended():
+    assert judged('{"score": 1, "reason": "ok \\ud83d\\u0000"}').reason == "ok ??"
+
+
 def test_a_judge_that_cannot_be_reached_is_not_the_agents_fault():
     def chat(prompt):
         raise ConnectionError("refused")

@@ -54,6 +54,14 @@ def test_the_version_follows_the_graders_code_and_nothing_else_in_its_file(tmp_p
     assert len(versions) == 1 + changes
 
 
+def test_a_broken_edit_leaves_the_last_good_grader_in_force(tmp_path):
+    found = []
+    for source in (CHECKS, "def polite(", CHECKS.replace("please", "thanks")):
+        (tmp_path / "own_checks.py").write_text(source)
+        found.append(grades(tmp_path, graders=["own_checks:polite"])["polite"].outcome)
+    assert found == ["pass", "pass", "fail"]
+
+
 def test_the_agents_settings_reach_the_built_in_graders(tmp_path):
     (tmp_path / "tools.json").write_text(json.dumps({"poll": {"required": ["job"]}}))
     assert grades(tmp_path)["path"].outcome == "fail"

@@ -1,0 +1,17 @@
+"""Keeps a grade's reason short, and fit to be stored."""
+
+from collections.abc import Sequence
+
+SHOWN_FAULTS = 3
+_MAX_CHARACTERS = 2_000
+
+
+def list_faults(faults: Sequence[str]) -> str:
+    distinct = list(dict.fromkeys(faults))
+    more = f"; and {len(distinct) - SHOWN_FAULTS} more" if len(distinct) > SHOWN_FAULTS else ""
+    return "; ".join(distinct[:SHOWN_FAULTS]) + more
+
+
+def storable(reason: object) -> str:
+    """For what a model or a user's code wrote: databases refuse NUL and half a surrogate pair."""
+    return str(reason)[:_MAX_CHARACTERS].replace("\0", "?").encode(errors="replace").decode()
