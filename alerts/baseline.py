@@ -34,7 +34,7 @@ class Scale:
         self._sign = np.stack([rises, -rises])
         self._offset = (self._sign < 0).astype(float)
         self._ranked = np.flatnonzero([metric.ranked for metric in metrics])
-        ranked = [metrics[row] for row in self._ranked]
+        ranked = [metric for metric in metrics if metric.ranked]
         self._rank_sign = self._sign[:, self._ranked]
         self._stretch = np.array([1 + metric.min_change for metric in ranked])[:, None] ** -self._rank_sign
         self._slack = np.array([SMALLEST_SCORE_CHANGE * metric.name.startswith(SENDERS) for metric in ranked])[:, None]
@@ -76,7 +76,8 @@ class Scale:
 
 def usual(table: Array) -> Array:
     learned = table[LEARNED]
-    return np.maximum((learned[PLAIN] + PRIOR) / (learned[COUNT] + 2 * PRIOR), RAREST)
+    mean: Array = (learned[PLAIN] + PRIOR) / (learned[COUNT] + 2 * PRIOR)
+    return np.maximum(mean, RAREST)
 
 
 def limits(table: Array, mean: Array, tolerance: Array, cases: int, warm: int) -> Array:

@@ -35,6 +35,8 @@ from .metrics import Metric
 
 WARM = 20
 SUSPICION = 100.0
+WEIGHTS = {"pass_rate": 4.0, "timeouts": 2.0}  # in sharing out the false pages; 1 for the others
+ENOUGH = 600  # results; a baseline that learned on would swallow a rise just past `min_change` before it showed
 TRAIL = 200  # the rounds whose times and means are kept, to say since when and to what
 FIRST_DAYS, FIRST_DAYS_RUNS = 1.5 * 86_400, 40  # until traffic's daily swing is known, a round counts as this many runs
 
@@ -68,7 +70,8 @@ class Detector:
         self.metrics, self._warm, self._live = list(metrics), warm, live
         self._rows = {metric.name: row for row, metric in enumerate(metrics)}
         self._scale = baseline.Scale(metrics)
-        self._weights = np.array([3.0 if m.name == "pass_rate" else 2.0 if m.ranked else 1.0 for m in metrics])
+        self._weights = np.array([WEIGHTS.get(metric.name, 1.0) for metric in metrics])
+        self._enough = np.array([ENOUGH if metric.min_change and not live else np.inf for metric in metrics])[:, None]
         self._ledger = Ledger(len(metrics), state.get("keys", ()))
         self._each = np.zeros((SEEN + 1, 2, len(metrics)))
         self._began: float | None = state.get("began")
@@ -82,7 +85,7 @@ class Detector:
         self._trail: deque[Array] = deque(trail, TRAIL)
 
     def state(self) -> dict[str, Any]:
-        trail = np.array(self._trail).reshape(-1, 2, len(self.metrics))
+        trail = np.array(self._trail).reshape(len(self._trail), 2, len(self.metrics))
         return {
             "keys": list(self._ledger.columns),
             "began": self._began,
@@ -149,7 +152,7 @@ class Detector:
         weights = self._weights * (each[SEEN, WORSE] > 0)
         threshold = max(weights.sum(), 1) / (allowance * self._weights)
         each[TOTAL] = total / np.minimum(SUSPICION, threshold / 4)
-        self._learn(tally, watched[WORSE], blip.any(axis=0), firing)
+        self._learn(tally, watched[WORSE], blip[WORSE] | blip[BETTER], firing)
         if (over := total >= threshold).any():
             for row in over.any(axis=0).nonzero()[0]:
                 changes.append(self._fire(row) if over[WORSE, row] else self._improve(row, limit, watched))
@@ -166,14 +169,15 @@ class Detector:
     def _learn(self, tally: Array, watched: Mask, blip: Mask, firing: Mask) -> None:
         table = self._ledger.table
         learned, pending, held = table[LEARNED], table[PENDING], table[HELD]
+        wanted = tally * (learned[COUNT, WORSE] < self._enough)
         calm = (self._each[TOTAL] < 1).all(axis=0) & ~firing
         if calm.all() and not blip.any():
-            learned += pending + tally
+            learned += pending + wanted
             pending[:] = held[:] = 0
             return
         held += tally * ~firing[:, None]
         held *= ~calm[:, None]
-        pending += tally * (~blip[:, None] & ~(firing[:, None] & watched))
+        pending += wanted * (~blip[:, None] & ~(firing[:, None] & watched))
         trusted = calm[:, None] | (learned[COUNT, WORSE] < self._warm) & ~(firing[:, None] & watched)
         learned += pending * trusted
         pending *= ~trusted

@@ -6,7 +6,7 @@ from datetime import datetime
 
 import numpy as np
 
-from .ledger import Array
+from .ledger import Array, Mask
 
 
 @dataclass(frozen=True)
@@ -27,5 +27,5 @@ class Readings:
         known = values[np.isfinite(values)]
         return float(known.sum()), len(known)
 
-    def keys_where(self, chosen: Sequence[bool] | np.ndarray) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(self.keys[index] for index in np.flatnonzero(chosen)))
+    def keys_where(self, chosen: Mask) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.keys[index] for index in np.flatnonzero(chosen).tolist()))

@@ -94,7 +94,7 @@ class Watch:
             changes += self.detector.update(
                 readings.at,
                 readings.keys,
-                values.reshape(-1, len(readings.keys)),
+                values.reshape(len(values), len(readings.keys)),
                 allowance * (1 - OUTAGE_SHARE),
                 rerun=readings.rerun,
                 partial=partial,

@@ -95,8 +95,8 @@ def message(
     state: Literal["firing", "resolved", "once"] = incident.state
     title, body = lead.summary, [*lead.details, *others, *cause]
     if incident.resolved_at is None:
-        if occasion != "new":
-            title = f"{'Update' if occasion == 'update' else f'Still firing after {span(now - incident.fired_at)}'}: {title}"
+        lasting = f"Still firing after {span(now - incident.fired_at)}: "
+        title = {"new": "", "update": "Update: ", "reminder": lasting}[occasion] + title
     elif occasion == "new":
         state = "once"
     else:

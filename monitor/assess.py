@@ -51,7 +51,7 @@ def assess(monitor: Monitor, agent: str, *, notify: bool = True) -> Assessment:
             replay.begin_if_history_changed(monitor, agent)
             continue
         if notify and (worrying := _worrying(work)):
-            look_closer(monitor, agent, worrying)
+            look_closer(monitor, agent, worrying, paging=bool(_fired(work)))
         with monitor.store.write() as tx:
             lock_agent(tx, agent)
             if watches.progress_of(tx, agent).revision == work.progress.revision:
@@ -119,10 +119,14 @@ def _judge_is_due(tx: Tx, round: Round, now: datetime) -> bool:
     return round.id in judge_queue.awaited_rounds(tx, round.agent, now)
 
 
+def _fired(work: _Work) -> set[str]:
+    changes = (change for finding in work.findings if finding.live for change in finding.verdict.changes)
+    return {change.metric for change in changes if change.kind == "fired"}
+
+
 def _worrying(work: _Work) -> set[str]:
-    live = [finding for finding in work.findings if finding.live]
-    fired = {change.metric for finding in live for change in finding.verdict.changes if change.kind == "fired"}
-    return fired.union(*(work.watches[stream].detector.suspicious for stream in {finding.stream for finding in live}))
+    streams = {finding.stream for finding in work.findings if finding.live}
+    return _fired(work).union(*(work.watches[stream].detector.suspicious for stream in streams))
 
 
 def _save(monitor: Monitor, tx: Tx, agent: str, work: _Work, notify: bool) -> None:
@@ -130,7 +134,7 @@ def _save(monitor: Monitor, tx: Tx, agent: str, work: _Work, notify: bool) -> No
     for round in work.rounds:
         rounds.mark_assessed(tx, round)
     for finding in work.findings:
-        if finding.stream != "verdicts" and work.progress.replay_until is None:
+        if finding.stream != "verdicts":
             model_changes.note_round(monitor, tx, finding.round, notify=notify and finding.live)
         page(monitor, tx, finding, notify=notify and finding.live, ignoring=work.progress.kept)
     replay.end_if_done(monitor, tx, agent, work.progress)

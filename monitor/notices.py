@@ -97,7 +97,7 @@ def draft(tx: Tx, topic: Topic, summary: str, severity: Severity, at: datetime, 
 
 
 def close(monitor: Monitor, tx: Tx, ended: Sequence[Alert], at: datetime) -> None:
-    """Resolve these alerts. Whoever heard of an incident hears of its end, muted or not, or a ticket would stay open."""
+    """Whoever heard of an incident hears of its end, muted or not, or a ticket would stay open."""
     alerts.save(tx, [replace(alert, resolved_at=max(at, alert.fired_at)) for alert in ended])
     for incident_id in dict.fromkeys(alert.incident_id for alert in ended):
         incident = alerts.incident(tx, incident_id)

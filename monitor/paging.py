@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from ..alerts import wording
-from ..alerts.alert import Alert, AlertSource, Topic
+from ..alerts.alert import Alert, AlertSource, Severity, Topic
 from ..alerts.detector import Change
 from ..alerts.incident import Incident, incident_to_join
 from ..alerts.metrics import Metric
@@ -76,7 +76,7 @@ def page(monitor: Monitor, tx: Tx, finding: Finding, *, notify: bool, ignoring: 
 def _open(monitor: Monitor, tx: Tx, fired: list[Alert], others: list[Incident], at: datetime) -> str:
     """Put alerts that fired in one round into an incident: one that they began together with, or else a new one."""
     explanation = explain(monitor, tx, fired, at)
-    severity = "notice" if explanation.cause == "judge" else "page"
+    severity: Severity = "notice" if explanation.cause == "judge" else "page"
     fired = [replace(alert, cause=explanation.cause, severity=severity) for alert in fired]
     lead = Incident(id="", alerts=tuple(fired)).lead
     if joined := incident_to_join(lead, others):
@@ -94,9 +94,8 @@ def _explain_again(monitor: Monitor, tx: Tx, incident: Incident, at: datetime, n
     alerts.set_explanation(tx, incident.id, explanation.to_json())
     if explanation.cause == incident.cause:
         return
-    # A notice that the judge no longer explains becomes a page. A page that was sent stays one.
-    severity = "notice" if explanation.cause == "judge" and not incident.notified_at else incident.severity
-    severity = severity if explanation.cause == "judge" else "page"
+    # A notice that the judge no longer explains becomes a page. A page stays one.
+    severity: Severity = "page" if explanation.cause != "judge" else incident.severity
     alerts.save(tx, [replace(alert, cause=explanation.cause, severity=severity) for alert in own])
     if notify and incident.notified_at:
         notices.tell(monitor, tx, incident.id, "update")
@@ -108,22 +107,22 @@ def _alert(tx: Tx, finding: Finding, change: Change) -> Alert:
     topic = Topic(round.agent, source, change.metric, rule=change.rule)
     summary = wording.headline(round.agent, source, change)
     failure = _worst_run(finding.runs, change) if change.kind == "fired" else None
-    failure = failure and runs.get(tx, round.agent, str(failure.id))
+    failure = runs.get(tx, round.agent, str(failure.id)) if failure else None  # now with its words
     return replace(
         notices.draft(tx, topic, summary, "notice", round.started_at, min(change.onset_at, round.started_at)),
-        details=wording.details(source, change, failure and _reason(failure, Metric(change.metric))),
+        details=wording.details(source, change, _reason(failure, Metric(change.metric)) if failure else None),
         cases=tuple(filter(None, change.keys))[:MOST_CASES],
         before=change.before,
         after=change.after,
         n=change.n,
-        run_id=failure and failure.id,
+        run_id=failure.id if failure else None,
     )
 
 
 def _worst_run(candidates: Sequence[AgentRun], change: Change) -> AgentRun | None:
     """A bad run, of the case that moved furthest if it has one."""
     metric, places = Metric(change.metric), {key: place for place, key in enumerate(change.keys)}
-    ranked = []
+    ranked: list[tuple[bool, int, float, int, AgentRun]] = []
     for run in candidates:
         if (value := watches.values_of(run).get(metric.name)) is not None:
             badness = value if metric.lower_is_better else 1 - value
@@ -142,5 +141,5 @@ def _reason(run: AgentRun, metric: Metric) -> str:
     graders = (
         [metric.name] if metric.name in run.grades else [each for each in run.grades if each not in NOT_DETERMINISTIC]
     )
-    grader = min(graders, key=lambda each: run.grades[each].score if run.grades[each].score is not None else 1)
+    grader = min(graders, key=lambda each: (run.grades[each].outcome != "fail", run.grades[each].score or 0))
     return f"{name} failed {grader}: {run.grades[grader].reason or 'no reason was recorded'}"

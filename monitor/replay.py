@@ -26,7 +26,8 @@ def begin_if_history_changed(monitor: Monitor, agent: str) -> None:
             return
 
         alerts.lock(tx)
-        kept, unheard = [], []
+        kept: list[Alert] = []
+        unheard: list[Alert] = []
         for incident in alerts.incidents(tx, agent):
             for alert in incident.alerts:
                 if alert.agent == agent and alert.rule != "check":

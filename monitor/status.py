@@ -19,12 +19,13 @@ from .judge_health import JudgeHealth, judge_health
 from .probing import ProbeStatus, probe_statuses
 
 State = Literal["healthy", "learning", "firing", "stale"]
+MetricState = Literal["healthy", "learning", "suspicious", "firing", "no data", "not protected"]
 
 
 @dataclass(frozen=True)
 class MetricStatus:
     metric: str
-    state: Literal["healthy", "learning", "suspicious", "firing", "no data", "not protected"]
+    state: MetricState
     last: float | None  # the mean of the last round that had a value
     n: int
     baseline: float | None
@@ -48,6 +49,13 @@ class AgentStatus:
     judge: JudgeHealth | None
     traffic: Flow | None
 
+    def to_json(self) -> dict[str, Any]:
+        return vars(self) | {
+            "sources": [asdict(source) for source in self.sources],
+            "judge": self.judge and self.judge.to_json(),
+            "traffic": self.traffic and self.traffic._asdict(),
+        }
+
 
 @dataclass(frozen=True)
 class Status:
@@ -61,10 +69,10 @@ class Status:
         """Plain values and datetimes."""
         return {
             "at": self.at,
-            "agents": [asdict(agent) | {"traffic": agent.traffic and agent.traffic._asdict()} for agent in self.agents],
+            "agents": [agent.to_json() for agent in self.agents],
             "alerts": [alert.to_json() for incident in self.incidents for alert in incident.firing],
             "budget": asdict(self.budget),
-            "probes": [asdict(probe) for probe in self.probes],
+            "probes": [probe.model_dump(mode="json") for probe in self.probes],
         }
 
 
@@ -78,7 +86,7 @@ def status(monitor: Monitor) -> Status:
 
 def baselines(tx: Tx, agent: str, source: str) -> dict[str, float]:
     """What is normal for each protected metric that has had data."""
-    found = {}
+    found: dict[str, float | None] = {}
     for stream in ("canary",) if source == "canary" else ("traffic", "verdicts") if source == "traffic" else ():
         if state := checkpoints.get(tx, watches.state_key(agent, stream)):
             saved = state["detector"]
@@ -142,14 +150,15 @@ def _source(monitor: Monitor, tx: Tx, agent: str, source: str, firing: list[Aler
         detector, protected = detectors[watches.stream_of(source, name)], name in settings.protect
         total, n = figures.get(name, (0.0, 0))
         needs = detector.results_to_learn(name) if protected else 0
-        conditions: dict[Any, object] = {
+        conditions: dict[MetricState, object] = {
             "firing": name in own,
             "no data": not n,
             "not protected": not protected,
             "learning": needs,
             "suspicious": name in detector.suspicious,
+            "healthy": True,
         }
-        state = next((state for state, holds in conditions.items() if holds), "healthy")
+        state = next(state for state, holds in conditions.items() if holds)
         baseline = detector.baseline(name) if protected else None
         metrics.append(MetricStatus(name, state, total / n if n else None, n, baseline))
         if protected and (n or not figures):

@@ -14,7 +14,8 @@ c = rounds.c
 def last_run_at(tx: Tx, agent: str, source: str) -> datetime | None:
     """The end of the newest round in which a run was not skipped."""
     query = select(c.ended_at).where(c.agent == agent, c.source == source, c.runs > 0)
-    return tx.scalar(query.order_by(c.started_at.desc()).limit(1))
+    last: datetime | None = tx.scalar(query.order_by(c.started_at.desc()).limit(1))
+    return last
 
 
 def volumes(tx: Tx, agent: str, source: str, since: datetime) -> list[tuple[datetime, int]]:

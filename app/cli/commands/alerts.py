@@ -86,8 +86,8 @@ def accept(id: Id, config: ConfigFile = None, as_json: AsJson = False) -> None:
     deliver(monitor)
 
 
-@app.command()
-def test(config: ConfigFile = None, as_json: AsJson = False) -> None:
+@app.command("test")
+def try_(config: ConfigFile = None, as_json: AsJson = False) -> None:
     """Send a test message to each channel. Exits with 3 if one of them fails."""
     from ....evals.errors import CannotMeasure, InputError
     from ....monitor.context import Monitor

@@ -16,7 +16,7 @@ def status(agent: AgentName = None, config: ConfigFile = None, as_json: AsJson =
     from ....alerts.wording import moment
     from ....monitor.context import Monitor
     from ....monitor.status import status as read_status
-    from ..output import say, say_json, say_table
+    from ..output import percent, say, say_json, say_table
 
     monitor = Monitor.open(config)
     found = read_status(monitor)
@@ -43,8 +43,14 @@ def status(agent: AgentName = None, config: ConfigFile = None, as_json: AsJson =
                     for it in source.metrics
                 ]
                 say_table([("METRIC", "LAST ROUND", "N", "BASELINE", "STATE"), *rows])
-        for line in filter(None, (each.judge, each.traffic)):
-            say(str(line))
+                for it in source.metrics:
+                    if it.metric == "judge" and it.last is not None and each.judge and not each.judge.doubt:
+                        corrected = each.judge.corrected(it.last * it.n, it.n)
+                        say(f"Judge score corrected for the judge's known errors: {percent(corrected)}")
+        if each.judge:
+            say(f"Judge: {each.judge}")
+        if each.traffic:
+            say(f"Traffic: {each.traffic}")
         say()
     for incident in found.incidents:
         taken = " (acknowledged or silenced)" if incident.muted(found.at) else ""
