@@ -16,6 +16,7 @@ from ...monitor.config import Config, parse_config
 from ...monitor.context import Monitor
 from ...monitor.duties import duties
 from ...monitor.ingest import ingest
+from ...monitor.traffic_judge import judge_traffic
 from . import project, travel
 from .customers import customers_an_hour, serve_customers
 from .simulated_model import SimulatedModel
@@ -59,6 +60,7 @@ def live_through(folder: Path, end: datetime, advance: Callable[[int], None] = l
                     done[duty.name] = slot
             clock.time = start + (hour + 0.9) * HOUR
             ingest(monitor, serve_customers(monitor, customers_an_hour(clock.time), 0.9 * HOUR, dice))
+            judge_traffic(monitor)
             advance(1)
     finally:
         monitor.store.close()

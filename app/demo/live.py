@@ -51,7 +51,8 @@ def make_history(folder: Path, advance: Callable[[int], None]) -> None:
 @contextmanager
 def simulation(folder: Path) -> Iterator[Monitor]:
     with providing(SimulatedModel(PRESENT, seed=datetime.now(UTC).isoformat())) as api_base:
-        monitor = Monitor(project.write_project(folder, project.simulated(PRESENT, "1m", api_base)))
+        settings = project.simulated(PRESENT, "1m", api_base) | {"daily_budget_usd": 200}
+        monitor = Monitor(project.write_project(folder, settings))
         production = threading.Thread(target=_carry_on, args=(monitor,), name="customers", daemon=True)
         production.start()
         with closing(monitor.store):

@@ -30,7 +30,6 @@ def simulated(scene: Scene, schedule: str, api_base: str | None = None) -> Setti
         "judge": {"model": JUDGE_MODEL, "anchors": ANCHORS, "schedule": "12h", **endpoint},
         "probes": [{"model": AGENT_MODEL, "schedule": "3h", **endpoint}],
         "prices": {name: asdict(price) for name, price in PRICES.items()},
-        "daily_budget_usd": 100,
     }
 
 
