@@ -1,4 +1,4 @@
-"""Taking in runs that happened elsewhere: place each in its agent and round, grade it, store it."""
+"""Taking in runs that happened elsewhere: place each in its agent and round, grade it, redact it, store it."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -6,13 +6,24 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from uuid import uuid4
 
+from ..collectors.json_values import clean_text
+from ..collectors.redaction import Redactor
+from ..collectors.traces.assembly import CONTENT_MISSING
+from ..evals.case import Case
 from ..evals.errors import InputError
-from ..evals.grading import grade_run
+from ..evals.grade import Grade, ungraded
+from ..evals.grading import Graders, grade_run
+from ..evals.pseudonyms import pseudonyms_in
 from ..evals.run import AgentRun
+from ..store import flow
 from ..store import runs as stored_runs
 from ..store.spending import Origin
+from ..store.sql import lock_agent
+from . import segments, traffic_judge
+from .anchors import keep_labelled
 from .context import Monitor
 from .graders import graders_for
+from .redaction import redactor_for
 
 CLOCK_SKEW = timedelta(minutes=5)
 
@@ -24,29 +35,57 @@ class Receipt:
     refused: list[str] = field(default_factory=list)
 
 
-def ingest(monitor: Monitor, runs: Iterable[AgentRun]) -> Receipt:
-    """Store live runs. They are on disk when this returns, or when the caller's own transaction ends."""
-    now, receipt = monitor.now(), Receipt()
+def ingest(monitor: Monitor, runs: Iterable[AgentRun], unreadable: int = 0) -> Receipt:
+    """Store live runs, and count the `unreadable` records that came with them.
+
+    They are on disk when this returns, or when the caller's own transaction ends.
+    """
+    receipt = Receipt()
     by_agent: dict[str, list[AgentRun]] = defaultdict(list)
     for run in runs:
-        if run.started_at and run.started_at > now + CLOCK_SKEW:  # the sender's clock is wrong
-            claimed = {"claimed_started_at": run.started_at.isoformat()}
-            run = replace(run, started_at=now, metadata={**run.metadata, **claimed})
         try:
-            agent = monitor.config.agent_named(run.agent)
+            by_agent[monitor.config.agent_named(run.agent)].append(run)
         except InputError as error:
             receipt.refused.append(f"run {run.id}: {error}" if run.id else str(error))
-        else:
-            by_agent[agent].append(placed(monitor, agent, run, now))
-    ready = [run for agent, batch in by_agent.items() for run in prepared(monitor, agent, batch)]
+    ready = {agent: arrived(monitor, agent, batch) for agent, batch in sorted(by_agent.items())}
+    with monitor.store.write() as tx:
+        receipt.stored = sum(len(keep_live(monitor, agent, batch)) for agent, batch in ready.items())
+        if dropped := unreadable + len(receipt.refused):
+            flow.count(tx, only_agent(monitor) or "", dropped=dropped)
+    receipt.duplicates = sum(map(len, ready.values())) - receipt.stored
+    return receipt
+
+
+def only_agent(monitor: Monitor) -> str | None:
+    return monitor.config.agent_named(None) if len(monitor.config.agents) == 1 else None
+
+
+def arrived(monitor: Monitor, agent: str, runs: Iterable[AgentRun]) -> list[AgentRun]:
+    """Live runs, placed and prepared."""
+    now = monitor.now()
+
+    def in_time(run: AgentRun) -> AgentRun:
+        if run.started_at is None or run.started_at <= now + CLOCK_SKEW:
+            return run
+        claimed = {"claimed_started_at": run.started_at.isoformat()}  # the sender's clock is wrong
+        return replace(run, started_at=now, metadata={**run.metadata, **claimed})
+
+    return prepared(monitor, agent, [placed(monitor, agent, in_time(run), now) for run in runs])
+
+
+def keep_live(monitor: Monitor, agent: str, runs: Sequence[AgentRun]) -> list[AgentRun]:
+    """Store runs that have `arrived`, queue their sample for the judge, and return the new ones."""
+    now, settings = monitor.now(), monitor.config.agents[agent]
 
     def closes_at(run: AgentRun) -> datetime:
-        settings = monitor.config.agents[str(run.agent)]
         return max(now, settings.schedule.next_after(run.started_at or now)) + settings.traffic.settle
 
-    receipt.stored = len(keep(monitor, ready, closes_at, "traffic"))
-    receipt.duplicates = len(ready) - receipt.stored
-    return receipt
+    with monitor.store.write() as tx:
+        new = keep(monitor, runs, closes_at, "traffic")
+        traffic = [run for run in new if run.source == "traffic"]
+        flow.count(tx, agent, received=len(traffic), graded=sum(run.passed is not None for run in traffic))
+        traffic_judge.enqueue(monitor, tx, agent, traffic)
+    return new
 
 
 def placed(monitor: Monitor, agent: str, run: AgentRun, now: datetime) -> AgentRun:
@@ -67,15 +106,48 @@ def round_id_at(slot: datetime) -> str:
 
 
 def prepared(monitor: Monitor, agent: str, runs: Sequence[AgentRun]) -> list[AgentRun]:
-    """Priced and graded, fit to be stored or shown to a judge. Every run passes through here."""
-    graders = graders_for(monitor.config, agent)
+    """Priced, graded and redacted, fit to be stored or shown to a judge. Every run passes through here."""
+    graders, redactor = graders_for(monitor.config, agent), redactor_for(monitor)
     cases = {case.task_id: case for case in monitor.cases(agent)}
-    return [grade_run(monitor.prices.priced(run), cases.get(run.task_id or ""), graders) for run in runs]
+    # Graded first, so that graders see the real values wherever they are still there.
+    graded = (_graded(monitor.prices.priced(run), cases.get(run.task_id or ""), graders, redactor) for run in runs)
+    return list(map(redactor.run, graded) if redactor else graded)
 
 
 def keep(
     monitor: Monitor, runs: Sequence[AgentRun], closes_at: Callable[[AgentRun], datetime], origin: Origin
 ) -> list[AgentRun]:
     """Store placed and prepared runs, and return the new ones."""
+    new = []
     with monitor.store.write() as tx:
-        return stored_runs.add(tx, runs, closes_at, origin)
+        for agent in sorted({str(run.agent) for run in runs}):
+            lock_agent(tx, agent)
+            own = [run for run in runs if run.agent == agent]
+            own = segments.within_cap(tx, agent, own, monitor.config.agents[agent].traffic.max_segments)
+            new += stored_runs.add(tx, own, closes_at, origin)
+            keep_labelled(monitor, tx, own)
+    return new
+
+
+def _graded(run: AgentRun, case: Case | None, graders: Graders, redactor: Redactor | None) -> AgentRun:
+    if case and redactor and run.case_hash in (None, case.hash) and _was_redacted(run, case):
+        run = grade_run(replace(redactor.run(run), case_hash=None), redactor.case(case), graders)
+        run = replace(run, case_hash=case.hash)
+    else:
+        run = grade_run(run, case, graders)
+    unseen = bool(run.metadata.get(CONTENT_MISSING)) and not run.tool_calls
+    grades = {name: _storable(name, grade, unseen) for name, grade in run.grades.items()}
+    return run if grades == run.grades else replace(run, grades=grades)
+
+
+def _was_redacted(run: AgentRun, case: Case) -> bool:
+    """As a run from a trace or an export was. A promoted case's pseudonyms, which the agent repeats, do not count."""
+    found = pseudonyms_in([run.final_answer, [[call.args, call.result] for call in run.tool_calls]])
+    return bool(found and found - pseudonyms_in(case.to_dict()))
+
+
+def _storable(name: str, grade: Grade, calls_unseen: bool) -> Grade:
+    if calls_unseen and name in ("path", "rules") and grade.outcome == "pass":
+        return ungraded("content capture is off, so the tool calls are not known", grade.version)
+    reason = clean_text(grade.reason)  # a user's grader may return anything
+    return grade if reason == grade.reason else replace(grade, reason=reason)

@@ -1,0 +1,86 @@
+"""The OTLP/HTTP receiver, and `POST /api/v1/litellm`."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import JSONResponse
+from google.protobuf.json_format import MessageToDict, ParseDict
+from google.protobuf.message import Message
+from google.protobuf.wrappers_pb2 import StringValue
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+
+from ....collectors.json_values import clean_text
+from ....collectors.traces.otlp import Signal
+from ....monitor.receive import Taken, receive_litellm, receive_otlp
+from ..bodies import Refused, read_body
+
+PROTOBUF, JSON = "application/x-protobuf", "application/json"
+CAUSES_SHOWN = 10
+
+router = APIRouter()
+# Few threads: each may hold a decompressed body, and the health check must not queue behind them.
+_readers = ThreadPoolExecutor(3, "receive")
+
+
+@router.post("/v1/traces")
+@router.post("/api/public/otel/v1/traces")  # where Langfuse's SDK sends them
+async def post_traces(request: Request) -> Response:
+    return await _export(request, "traces")
+
+
+@router.post("/v1/logs")
+async def post_logs(request: Request) -> Response:
+    return await _export(request, "logs")
+
+
+@router.post("/api/v1/litellm")
+async def post_litellm(request: Request) -> JSONResponse:
+    taken = await _take(request, partial(receive_litellm, request.app.state.monitor))
+    answer = {"stored": taken.stored, "rejected": len(taken.rejected), "errors": _causes(taken)}
+    return JSONResponse(answer, 400 if taken.rejected and not taken.stored else 200)
+
+
+async def _export(request: Request, signal: Signal) -> Response:
+    media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    is_json = media_type not in (PROTOBUF, "application/protobuf")
+    try:
+        if is_json and media_type != JSON:
+            raise Refused(415, f"the Content-Type must be {PROTOBUF} or {JSON}")
+        taken = await _take(request, partial(receive_otlp, request.app.state.monitor, signal=signal, is_json=is_json))
+    except Refused as refusal:
+        return _status(refusal, is_json)
+    answer = _success(signal, taken)
+    return JSONResponse(MessageToDict(answer)) if is_json else Response(answer.SerializeToString(), media_type=PROTOBUF)
+
+
+async def _take(request: Request, receive: Callable[[bytes], Taken]) -> Taken:
+    if request.headers.get("content-encoding", "").strip().lower() not in ("", "identity", "none", "gzip"):
+        raise Refused(415, "the only Content-Encoding is gzip")
+    async with read_body(request) as body:
+        return await asyncio.get_running_loop().run_in_executor(_readers, receive, body)
+
+
+def _success(signal: Signal, taken: Taken) -> Message:
+    count, message = len(taken.rejected), "; ".join(_causes(taken))
+    response = ExportTraceServiceResponse() if signal == "traces" else ExportLogsServiceResponse()
+    rejected = "rejected_spans" if signal == "traces" else "rejected_log_records"
+    return ParseDict({"partial_success": {rejected: count, "error_message": message}}, response) if count else response
+
+
+def _status(refusal: Refused, is_json: bool) -> Response:
+    """A `google.rpc.Status`, of which OTLP uses only the message."""
+    message = clean_text(str(refusal))
+    if is_json:
+        return JSONResponse({"message": message}, refusal.status, refusal.headers)
+    # A string as field 1, retagged as field 2: the real class would take another package.
+    body = b"\x12" + StringValue(value=message).SerializeToString()[1:]
+    return Response(body, refusal.status, refusal.headers, PROTOBUF)
+
+
+def _causes(taken: Taken) -> list[str]:
+    return [clean_text(cause) for cause, _ in Counter(taken.rejected).most_common(CAUSES_SHOWN)]
