@@ -4,8 +4,6 @@ import ssl
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 
-import httpx
-
 from .channel import DeliveryError
 from .muted_logs import muted_logs
 
@@ -14,10 +12,17 @@ TIMEOUT = 10.0
 
 def request(method: str, url: str, now: datetime, json: object = None) -> None:
     """Raises `DeliveryError` unless the answer is 2xx. Follows no redirect, and never reads the answer's body."""
+    import httpx  # slow to import, and most commands send nothing
+
     try:
         with muted_logs(), httpx.stream(method, url, json=json, timeout=TIMEOUT) as response:
             status, retry_after = response.status_code, response.headers.get("Retry-After", "")
-    except (httpx.HTTPError, httpx.InvalidURL) as error:
+    # Causes are in our own words: the libraries' may name the host.
+    except httpx.TimeoutException:
+        raise DeliveryError(f"no answer within {TIMEOUT:g} s") from None
+    except (httpx.InvalidURL, httpx.UnsupportedProtocol):
+        raise DeliveryError("the address is not an http:// or https:// URL") from None
+    except httpx.HTTPError as error:
         raise DeliveryError(_cause(error)) from None
     if not httpx.codes.is_success(status):
         cause = f"the receiver answered {status} {httpx.codes.get_reason_phrase(status)}".strip()
@@ -25,11 +30,6 @@ def request(method: str, url: str, now: datetime, json: object = None) -> None:
 
 
 def _cause(error: BaseException) -> str:
-    # In our own words: the libraries' may name the host.
-    if isinstance(error, httpx.TimeoutException):
-        return f"no answer within {TIMEOUT:g} s"
-    if isinstance(error, httpx.InvalidURL | httpx.UnsupportedProtocol):
-        return "the address is not an http:// or https:// URL"
     while earlier := error.__cause__ or error.__context__:
         if isinstance(earlier, ssl.SSLError):
             return f"TLS failed ({earlier.reason})"

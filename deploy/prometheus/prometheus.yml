@@ -1,0 +1,17 @@
+global:
+  scrape_interval: 15s
+  evaluation_interval: 15s
+
+rule_files: [rules.yml]
+
+alerting:
+  alertmanagers:
+    - static_configs:
+        - targets: ["alertmanager:9093"]
+
+scrape_configs:
+  - job_name: coalmine
+    authorization:
+      credentials_file: /run/secrets/coalmine_token
+    static_configs:
+      - targets: ["coalmine:8450"]
