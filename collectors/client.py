@@ -36,6 +36,8 @@ class Client:
     Problems are logged to the logger `coalmine`, and `dropped` counts the runs that were given up.
     """
 
+    _sender: threading.Thread | None
+
     def __init__(self, url: str = "http://127.0.0.1:8450", *, agent: str | None = None, token: str | None = None):
         self._url, self._agent = url, agent
         self._token = token or os.environ.get("COALMINE_INGEST_TOKEN") or os.environ.get("COALMINE_TOKEN")
@@ -73,7 +75,7 @@ class Client:
         self._changed = threading.Condition()
         self._waiting: deque[bytes] = deque()
         self._waiting_bytes = 0
-        self._sender: threading.Thread | None = None
+        self._sender = None
         self._warned_at: float | None = None
 
     def _line(self, value: object) -> bytes:

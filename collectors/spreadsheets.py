@@ -24,7 +24,7 @@ class Row(NamedTuple):
 def read_rows(path: Path, required: Collection[str]) -> list[Row]:
     """The rows under the first row that names all the `required` columns."""
     text = read_text(path)
-    separator, header_line, header = _find_header(path, text, required)
+    separator, header_line, header = find_header(path, text, required)
     if twice := [name for name in header if name and header.count(name) > 1]:
         raise InputError(f"{path}, line {header_line}: two columns are called {twice[0]}")
     rows = []
@@ -38,7 +38,7 @@ def read_rows(path: Path, required: Collection[str]) -> list[Row]:
     return rows
 
 
-def _find_header(path: Path, text: str, required: Collection[str]) -> tuple[str, int, list[str]]:
+def find_header(path: Path, text: str, required: Collection[str]) -> tuple[str, int, list[str]]:
     for separator in _SEPARATORS:
         try:
             for line, cells in islice(_records(path, text, separator), _ROWS_ABOVE_HEADER):

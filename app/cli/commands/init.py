@@ -1,0 +1,21 @@
+"""`coalmine init`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..output import say
+
+app = typer.Typer()
+
+
+@app.command()
+def init(folder: Annotated[Path, typer.Argument(help="Where to write it.")] = Path()) -> None:
+    """Write a starter project: config, cases, a small agent and a CI workflow. Nothing is overwritten."""
+    from ...starter.project import IGNORED, write_starter
+
+    for name, written in write_starter(folder):
+        advice = f"; it should list {IGNORED}" if name == ".gitignore" else ""
+        say(f"wrote {folder / name}" if written else f"kept  {folder / name}, which was there{advice}")
+    say(f"\nNext{'' if folder == Path() else f', in {folder}'}: coalmine check, then coalmine gate or coalmine serve")

@@ -1,0 +1,17 @@
+# yaml-language-server: $schema=.coalmine/config.schema.json
+agents:
+  my-agent:
+    python: my_agent:run    # or http: URL, command: [program, argument], or model: {name: ...}
+    golden: golden.yaml
+    schedule: 15m
+    rules:                  # these need no expected answer, so they hold for production traffic too
+      grounded: [refund.order_id]
+      requires: {refund: [find_order]}
+
+# A model that judges each run. Its key comes from the provider's usual variable, here OPENAI_API_KEY.
+# judge: {model: openai/gpt-4o-mini}
+# daily_budget_usd: 5
+
+# Where alerts go. Try it with `coalmine alerts test`.
+# notify:
+#   - apprise: ${SLACK_URL}
