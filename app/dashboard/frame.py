@@ -1,7 +1,45 @@
+"""What all pages share: the navigation, the style and the answer to a fault."""
+
+from collections.abc import Callable
+from functools import partial
+
 import streamlit as st
 
 from ...monitor.context import Monitor
+from ..display import colours, html
+from . import parts
+from .pages import cases, cost, incident, judge, now, report, runs, versions
+
+PAGES: dict[str, tuple[str, Callable[[Monitor], None]]] = {
+    "now": ("Now", now.show),
+    "incident": ("Incidents", incident.show),
+    "versions": ("Versions", versions.show),
+    "cases": ("Cases", cases.show),
+    "runs": ("Runs", runs.show),
+    "judge": ("Judge", judge.show),
+    "cost": ("Cost and speed", cost.show),
+    "report": ("Weekly report", report.show),
+}
+LOGO = (html.FOLDER / "logo.svg").read_text("utf-8")
+STYLE = """
+[data-testid=stMainBlockContainer] { max-width: 100rem; padding-inline: clamp(1rem, 3vw, 3rem); }
+[data-testid=stStatusWidget] { display: none; }
+[data-stale=true] { opacity: 1 !important; }
+.st-key-title-row > :first-child { flex: 1 1 12rem; }
+"""
 
 
 def show(monitor: Monitor) -> None:
-    st.title("Coalmine")
+    pages = [
+        st.Page(partial(page, monitor), title=title, url_path=path, default=path == "now")
+        for path, (title, page) in PAGES.items()
+    ]
+    page = st.navigation(pages, position="top")
+    st.set_page_config(f"{page.title} · Coalmine", LOGO, "wide")
+    st.logo(LOGO, size="large")
+    swatches = "".join(f".swatch.{metric} {{ background: {colour}; }}" for metric, colour in colours.METRICS.items())
+    st.html(f"<style>{html.STYLE}{STYLE}{swatches}</style>")
+    if monitor.config.simulated:
+        parts.show("simulated")
+    with parts.faults_shown():
+        page.run()

@@ -1,0 +1,96 @@
+"""Cases: which fail, when, and how reliably the rest pass."""
+
+from collections import Counter
+from datetime import UTC, datetime
+
+import streamlit as st
+
+from ....alerts.metrics import SENDERS
+from ....monitor.context import Monitor
+from ....monitor.views.cases import KINDS, CaseGrid, Reliability, case_grid, reliability
+from ....monitor.views.view import View
+from ...display import colours, tables
+from ...display.cells import Cell, Table, figure, number
+from .. import charts, parts
+from ..nothing_yet import no_runs
+from ..reader import Reader, open_page
+
+MOST_ROWS = 40
+MEANINGS = {
+    "broken": "passed, and now fails",
+    "always failing": "never passed",
+    "flaky": "fails now and then",
+    "recovered": "failed for a while",
+    "steady": "passes reliably",
+}
+
+
+def show(monitor: Monitor) -> None:
+    reader = open_page(monitor, "Cases")
+    view = reader.view()
+    grid, noun = case_grid(monitor, view), tables.noun(view.source)
+    trials = reliability(monitor, view, grid)
+    if not grid.cases and not trials:
+        no_runs(reader)
+        return
+    if grid.cases:
+        kinds = Counter(case.kind for case in grid.cases)
+        parts.show("stats", [(kind.capitalize(), Cell(f"{kinds[kind]:,}", MEANINGS[kind])) for kind in KINDS])
+        worst = f"The worst {MOST_ROWS} of {len(grid.cases):,}" if len(grid.cases) > MOST_ROWS else "The worst first"
+        parts.show("heading", f"Pass rate by {noun}", f"{worst}. A blank had no graded run.")
+        parts.chart(_heat_map(reader, view, grid), "heat-map", f"Pass rate by {noun} and time")
+    left, right = st.columns([3, 2], gap="medium")
+    with left:
+        table = tables.cases_table(grid.cases, view.source, reader.zone, lambda item: reader.link("runs", case=item))
+        parts.table(table, f"{noun.capitalize()}s", "A spell of failures, such as an outage, does not count as flaky.")
+    with right:
+        aside = f"Of k tries at a {noun}, pass@k needs one to pass and pass^k all. n counts {noun}s."
+        parts.table(_reliability(trials), "Reliability", aside)
+
+
+def _heat_map(reader: Reader, view: View, grid: CaseGrid) -> charts.Figure:
+    shown = grid.cases[:MOST_ROWS]
+    starts = [datetime.fromtimestamp(start, UTC) for start in (*grid.starts, grid.starts[-1] + grid.step)]
+    counts = [[case.periods.get(start) for start in grid.starts] for case in shown]
+    times = [reader.clock(start) for start in starts]
+    heat = {
+        "type": "heatmap",
+        "x": [charts.local(start, reader.zone) for start in starts],  # one more than there are cells: their edges
+        "y": list(range(len(shown))),
+        "z": [[each and each[0] / each[1] for each in row] for row in counts],
+        "hovertext": [
+            [
+                each and f"<b>{each[0]} of {each[1]} passed</b><br>from {time}"
+                for each, time in zip(row, times, strict=False)
+            ]
+            for row in counts
+        ],
+        "hoverinfo": "text",
+        "hoverongaps": False,
+        "zmin": 0,
+        "zmax": 1,
+        "xgap": 1,
+        "ygap": 2,
+        "colorscale": colours.PASSING,
+        "colorbar": {"tickformat": ".0%", "thickness": 10, "len": 160, "lenmode": "pixels", "y": 1, "yanchor": "top"},
+    }
+    names = [charts.plain(case.item or "(none)", 36) for case in shown]
+    yaxis = {"tickvals": heat["y"], "ticktext": names, "autorange": "reversed", "showgrid": False, "zeroline": False}
+    xaxis = charts.time_axis(view, reader.zone) | {
+        "range": [charts.local(at, reader.zone) for at in (starts[0], starts[-1])]
+    }
+    height = max(200, 70 + 21 * len(shown))
+    return {"data": [heat], "layout": charts.layout(height, False, xaxis=xaxis, yaxis=yaxis | {"fixedrange": True})}
+
+
+def _reliability(trials: list[Reliability]) -> Table:
+    rows: list[list[Cell | str]] = [
+        [
+            each.metric.removeprefix(SENDERS) if each.metric.startswith(SENDERS) else "passed",
+            number(each.k),
+            figure("score", each.any_pass),
+            figure("score", each.all_pass),
+        ]
+        for each in trials
+    ]
+    return Table("Reliability", ["By", "k", "pass@k", "pass^k"], rows)

@@ -1,0 +1,105 @@
+"""Now: is anything wrong, and how have the scores moved?"""
+
+import streamlit as st
+
+from ....alerts.incident import Incident
+from ....alerts.wording import span
+from ....monitor.context import Monitor
+from ....monitor.status import AgentStatus
+from ....monitor.views.incident import cause_of
+from ....monitor.views.now import Overview, overview
+from ....monitor.views.timeline import Series
+from ...display.cells import figure, label
+from ...display.tables import incident_tags
+from .. import charts, parts
+from ..nothing_yet import no_runs
+from ..reader import Reader, open_page
+
+REFRESH_SECONDS = 15
+MOST_INCIDENTS = 5
+
+
+def show(monitor: Monitor) -> None:
+    st.fragment(_live, run_every=REFRESH_SECONDS)(open_page(monitor, "Now"))
+
+
+def _live(reader: Reader) -> None:
+    with parts.faults_shown():
+        seen = overview(reader.monitor, reader.view())
+        cards = [_card(reader, agent, seen) for agent in seen.status.agents]
+        parts.show("agents", cards, f"{seen.status.at.astimezone(reader.zone):%H:%M:%S %Z}")
+        with st.container(gap="xsmall") if seen.status.incidents else st.empty():
+            _incidents(reader, seen)
+        if not seen.timeline.periods:
+            no_runs(reader)
+            return
+        main, beside = st.columns([11, 9], gap="medium")
+        with main:
+            _scores(reader, seen)
+        with beside:
+            _others(reader, seen)
+
+
+def _card(reader: Reader, agent: AgentStatus, seen: Overview) -> dict[str, object]:
+    last_runs = (
+        f"Last {each.source} run {span(abs(seen.status.at - each.last_run_at))} ago."
+        for each in agent.sources
+        if each.last_run_at
+    )
+    return {
+        "name": agent.name,
+        "state": agent.state,
+        # An open incident has a card of its own.
+        "note": agent.note if agent.state in ("learning", "stale") else " ".join(last_runs),
+        "href": reader.link("", agent=agent.name, source=None),
+        "chosen": agent.name == reader.agent,
+    }
+
+
+def _incidents(reader: Reader, seen: Overview) -> None:
+    def unhandled_pages_first(incident: Incident) -> tuple[bool, bool]:
+        return incident.severity != "page", incident.muted(now)
+
+    now, incidents = seen.status.at, seen.status.incidents
+    for incident in sorted(incidents, key=unhandled_pages_first)[:MOST_INCIDENTS]:
+        since = f"began {span(abs(now - incident.onset_at))} ago"
+        link = reader.incident_link(incident.id)
+        parts.show("incident", incident.summary, incident_tags(incident, now), cause_of(incident), since, link)
+    if len(incidents) > MOST_INCIDENTS:
+        parts.show("note", f"{len(incidents) - MOST_INCIDENTS} more are open. Incidents lists them all.")
+
+
+def _scores(reader: Reader, seen: Overview) -> None:
+    line = seen.timeline
+    lines = [line.series("pass_rate"), line.series("score")]
+    stats = [("Pass rate, last round", figure("pass_rate", seen.last_round.estimate("pass_rate")))]
+    stats += [(f"{label(each.metric)}, whole range", figure(each.metric, each.overall)) for each in lines]
+    parts.show("stats", stats, boxed=False)
+    if not lines[0].points:
+        advice = "Give the agent cases with expectations, or rules, which need no expected answer."
+        parts.show("empty", "Nothing grades these runs", advice)
+        return
+    baseline = seen.baselines.get("pass_rate")
+    chart = charts.over_time(lines, line.view, reader.zone, height=405, baseline=baseline, events=line)
+    parts.chart(chart, "scores", "Pass rate and score over time, with commits, model changes and incidents")
+
+
+def _others(reader: Reader, seen: Overview) -> None:
+    line = seen.timeline
+    judge = next(agent.judge for agent in seen.status.agents if agent.name == reader.agent)
+    no_judge = "" if judge else "Set judge.model to have a model grade runs."
+    panels: list[tuple[str, Series, str]] = [
+        ("Judge score" + ", uncalibrated" * bool(judge and judge.doubt), line.series("judge"), no_judge),
+        ("Judge agreement" + ", drifting" * bool(judge and judge.drifting), seen.agreement, no_judge),
+        ("Cost per run", line.series("cost"), "Runs need a cost, or tokens and a model whose price is known."),
+        ("Timeout rate", line.series("timeouts"), ""),
+    ]
+    for row in (panels[:2], panels[2:]):
+        for column, (name, series, advice) in zip(st.columns(2), row, strict=True):
+            with column, st.container(gap="xsmall"):
+                parts.show("stat", name, figure(series.metric, series.overall), series.metric)
+                if series.points:
+                    chart = charts.over_time([series], line.view, reader.zone, height=155)
+                    parts.chart(chart, series.metric, f"{name} over time")
+                else:
+                    parts.show("blank", advice or "Nothing in this time range.")

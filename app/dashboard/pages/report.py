@@ -1,0 +1,33 @@
+"""The weekly report, for a projector."""
+
+from functools import partial
+
+import streamlit as st
+
+from ....monitor.context import Monitor
+from ...display import colours
+from ...report.document import document
+from ...report.markdown import to_markdown
+from ...report.page import to_html
+from .. import charts, parts
+from ..reader import pin, title_row, zone_choice
+
+
+def show(monitor: Monitor) -> None:
+    with title_row("Weekly report"):
+        reader = zone_choice(monitor)
+        report = document(monitor, reader.zone, pin(monitor, reader.zone))
+        for name, write, suffix in (("HTML", to_html, "html"), ("Markdown", to_markdown, "md")):
+            data, icon = partial(write, report), ":material/download:"
+            st.download_button(name, data, f"coalmine-report.{suffix}", on_click="ignore", icon=icon)
+    parts.show("note", report.period)
+    parts.show("brief", report.brief)
+    for place, section in enumerate(report.sections):
+        parts.show("heading", section.title, section.aside)
+        if (line := section.chart) and line.totals.decided:
+            lines = [line.series("pass_rate"), line.series("score")]
+            chart = charts.over_time(lines, line.view, reader.zone, height=300, events=line)
+            charts.mark_moment(chart, report.since, "This week since", colours.GREY, reader.zone)
+            parts.chart(chart, f"weeks-{place}", "Pass rate and score over both weeks")
+        for table in section.tables:
+            parts.table(table, table.name, minor=True, key=f"{place} {table.name}")

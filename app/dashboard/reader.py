@@ -1,0 +1,188 @@
+"""What the reader has chosen. The URL holds all of it, so that any view can be pasted into a chat."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from functools import cache
+from urllib.parse import urlencode
+from zoneinfo import ZoneInfo, available_timezones
+
+import streamlit as st
+
+from ...monitor.context import Monitor
+from ...monitor.views.view import SOURCES, View, extents, view_of
+from ..display.cells import clock
+from . import parts
+
+RANGES = {
+    "1h": ("1 hour", timedelta(hours=1)),
+    "6h": ("6 hours", timedelta(hours=6)),
+    "24h": ("24 hours", timedelta(days=1)),
+    "3d": ("3 days", timedelta(days=3)),
+    "7d": ("7 days", timedelta(days=7)),
+    "14d": ("14 days", timedelta(days=14)),
+    "30d": ("30 days", timedelta(days=30)),
+    "90d": ("90 days", timedelta(days=90)),
+    "all": ("All time", None),
+}
+DEFAULT_RANGE = "14d"
+
+
+@dataclass(frozen=True)
+class Reader:
+    monitor: Monitor
+    zone: ZoneInfo
+    agent: str = ""
+    source: str = ""
+    range: str = ""
+    until: datetime | None = None  # None: now
+
+    def view(self) -> View:
+        return view_of(self.monitor, self.agent, self.source, RANGES[self.range][1], self.until)
+
+    def clock(self, at: datetime) -> str:
+        return clock(at, self.zone)
+
+    def link(self, page: str, **changes: str | None) -> str:
+        chosen = {"agent": self.agent, "source": self.source, "range": self.range, "tz": self.zone.key}
+        chosen["until"] = _stamp(self.until) if self.until else ""
+        return f"./{page}?{urlencode({name: value for name, value in (chosen | changes).items() if value})}"
+
+    def incident_link(self, id: str) -> str:
+        return Reader(self.monitor, self.zone).link("incident", id=id)
+
+    def of(self, view: View) -> "Reader":
+        """One who looks at this view, whenever they follow the link."""
+        span = view.until - view.since
+        fitting = next(name for name, (_, length) in RANGES.items() if length is None or length >= span)
+        is_past = self.monitor.now() - view.until > timedelta(minutes=1)
+        return Reader(self.monitor, self.zone, view.agent, view.source, fitting, view.until if is_past else None)
+
+
+def open_page(monitor: Monitor, title: str) -> Reader:
+    """The title, beside the choice of agent, source, time range and time zone."""
+    with title_row(title):
+        agent = _lasting("Agent", "agent", list(monitor.config.agents), width=160)
+        sources = list(dict.fromkeys([*extents(monitor, agent), *SOURCES]))
+        source = _lasting("Source", "source", sources, width=110, memory=f"source of {agent}")
+        span = _lasting("Time range", "range", list(RANGES), DEFAULT_RANGE, 125, words=lambda name: RANGES[name][0])
+        zone = _zone(monitor)
+        until = pin(monitor, zone)
+    keep_in_url({"agent": agent, "source": source, "range": span, "tz": zone.key})
+    return Reader(monitor, zone, agent, source, span, until)
+
+
+def open_plain_page(monitor: Monitor, title: str) -> Reader:
+    """For a page that is about all agents, or that picks its own."""
+    with title_row(title):
+        return zone_choice(monitor)
+
+
+def zone_choice(monitor: Monitor) -> Reader:
+    zone = _zone(monitor)
+    keep_in_url({"tz": zone.key})
+    return Reader(monitor, zone)
+
+
+def choose(
+    label: str,
+    name: str,
+    options: Sequence[str],
+    default: str | None = None,
+    *,
+    words: Callable[[str], str] = str,
+    resets: Sequence[str] = (),
+) -> str | None:
+    """A select box whose value is `name` in the URL. With no default it may be left empty."""
+    asked = st.query_params.get(name)
+    if asked and asked not in options and default is None:
+        options = [asked, *options]  # a filter that matches nothing must not show everything
+    st.session_state[name] = asked if asked in options else default
+    index = None if default is None else 0
+    return st.selectbox(label, options, index, words, name, on_change=changed, args=(name, *resets), placeholder="Any")
+
+
+def changed(name: str, *resets: str) -> None:
+    """Copy a widget's value to the URL."""
+    set_in_url({name: st.session_state[name], **dict.fromkeys(resets)})
+
+
+def set_in_url(values: Mapping[str, str | None]) -> None:
+    st.query_params.from_dict({name: value for name, value in {**st.query_params, **values}.items() if value})
+
+
+def title_row(title: str) -> st.delta_generator.DeltaGenerator:
+    row = st.container(horizontal=True, vertical_alignment="center", key="title-row")
+    with row:
+        parts.show("title", title)
+    return row
+
+
+def _lasting(
+    label: str,
+    name: str,
+    options: Sequence[str],
+    default: str | None = None,
+    width: int = 170,
+    *,
+    words: Callable[[str], str] = str,
+    memory: str = "",
+) -> str:
+    """A choice that outlasts a change of page, which clears the URL."""
+    kept = st.session_state.setdefault("kept", {})
+    asked = st.query_params.get(name) or kept.get(memory or name) or default or options[0]
+    if asked not in options:
+        st.toast(f"The link names an unknown {label.lower()}, so this is another.", icon=":material/warning:")
+        asked = default or options[0]
+    st.session_state[name] = kept[memory or name] = asked
+    resets = {"agent": ("source", "run", "case", "commit", "model", "before"), "source": ("case", "before")}.get(
+        name, ()
+    )
+    st.selectbox(
+        label,
+        options,
+        format_func=words,
+        key=name,
+        on_change=changed,
+        args=(name, *resets),
+        width=width,
+        label_visibility="collapsed",
+    )
+    return asked
+
+
+def _zone(monitor: Monitor) -> ZoneInfo:
+    likely = [zone for zone in (monitor.config.timezone, "UTC", st.context.timezone) if zone in _zones()]
+    return ZoneInfo(_lasting("Time zone", "tz", list(dict.fromkeys([*likely, *_zones()]))))
+
+
+@cache
+def _zones() -> list[str]:
+    return sorted(available_timezones() - {"localtime", "Factory"})
+
+
+def pin(monitor: Monitor, zone: ZoneInfo) -> datetime | None:
+    """Ends the time range at a fixed moment, so that a link shows tomorrow what it shows today."""
+    until = None
+    with suppress(ValueError, OverflowError):
+        asked = datetime.fromisoformat(st.query_params.get("until", ""))
+        until = min(asked.replace(tzinfo=asked.tzinfo or zone).astimezone(UTC), monitor.now())
+        until = until if until.year >= 1971 else None
+    st.button(
+        f"Until {clock(until, zone)}" if until else "Pin",
+        icon=":material/close:" if until else ":material/keep:",
+        type="primary" if until else "secondary",
+        help="Follow the present again" if until else "End the range at this moment, for a link that stays true",
+        on_click=lambda: set_in_url({"until": None if until else _stamp(monitor.now())}),
+    )
+    return until
+
+
+def _stamp(moment: datetime) -> str:
+    return f"{moment.astimezone(UTC):%Y%m%dT%H%M%SZ}"
+
+
+def keep_in_url(values: Mapping[str, str]) -> None:
+    if any(st.query_params.get(name) != value for name, value in values.items()):
+        set_in_url(values)

@@ -1,0 +1,48 @@
+"""One run, laid out to be read."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from ...evals.call_diff import MOST_CALLS, Marks
+from ...evals.grade import NOT_DETERMINISTIC, Grade
+from ...evals.run import AgentRun, ToolCall
+from ..display.cells import Cell, show, tag
+from .reader import Reader
+
+
+@dataclass(frozen=True)
+class RunCard:
+    run: AgentRun
+    title: str
+    href: str | None
+    outcome: Cell
+    facts: Sequence[str]
+    calls: Sequence[ToolCall]
+    marks: Marks
+    grades: Mapping[str, Grade]
+    hidden: bool  # whether a verdict of the judge's is held back
+
+
+def outcome(run: AgentRun) -> Cell:
+    return tag(run.status if run.status != "ok" else {True: "passed", False: "failed", None: "not graded"}[run.passed])
+
+
+def run_card(
+    reader: Reader, run: AgentRun, title: str, *, with_judge: bool, marks: Marks | None = None, href: str | None = None
+) -> RunCard:
+    grades = {name: grade for name, grade in run.grades.items() if with_judge or name not in NOT_DETERMINISTIC}
+    tokens = run.input_tokens is not None and run.output_tokens is not None
+    facts = [
+        run.started_at and reader.clock(run.started_at),
+        run.score is not None and f"score {run.score:.2f}",
+        run.version,
+        run.served_model,
+        run.latency_ms is not None and show("latency", run.latency_ms),
+        "cost unknown" if run.cost_usd is None else show("cost", run.cost_usd),
+        tokens and f"{run.input_tokens:,} tokens in, {run.output_tokens:,} out",
+        run.rerun and "re-run",
+        run.input is None and run.final_answer is None and not run.tool_calls and "no contents are stored",
+    ]
+    known = [fact for fact in facts if isinstance(fact, str)]
+    hidden = len(grades) < len(run.grades)
+    return RunCard(run, title, href, outcome(run), known, run.tool_calls[:MOST_CALLS], marks or {}, grades, hidden)

@@ -1,0 +1,16 @@
+"""The span of a chart's value axis."""
+
+from collections.abc import Iterable
+from math import ceil, floor
+
+from ...evals.compare import AMOUNTS
+
+
+def axis_range(metric: str, values: Iterable[float]) -> tuple[float, float]:
+    """Amounts and failure rates start at zero, and other shares span a fifth at least, so noise never looks steep."""
+    known = list(values) or [0.0, 1.0]
+    if metric in AMOUNTS:
+        return 0.0, 1.1 * max(known) or 1.0
+    if metric in ("timeouts", "errors"):
+        return 0.0, max(0.1, ceil(10 * max(known)) / 10)
+    return min(0.8, floor(5 * min(known)) / 5), 1.0

@@ -1,0 +1,115 @@
+"""What the report says, in order."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import datetime, tzinfo
+
+from ...monitor.context import Monitor
+from ...monitor.report import in_brief, what_changed
+from ...monitor.views.timeline import Timeline
+from ...monitor.views.versions import COMPARED
+from ...monitor.views.week import SourceWeek, Week, week
+from ..display import tables
+from ..display.cells import Cell, Table, change, clock, figure, label, number, tag, when
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    aside: str
+    tables: list[Table]
+    chart: Timeline | None = None
+
+
+@dataclass(frozen=True)
+class Document:
+    period: str
+    simulated: bool
+    since: datetime
+    zone: tzinfo
+    brief: list[str]
+    sections: list[Section]
+
+
+def document(
+    monitor: Monitor, zone: tzinfo, until: datetime | None = None, link: tables.Link | None = None
+) -> Document:
+    """`link` gives an incident's address. By default it is under `public_url`, if that is set."""
+
+    def public_link(id: str) -> str | None:
+        address = monitor.config.public_url
+        return address and f"{address.rstrip('/')}/incident?id={id}"
+
+    seen = week(monitor, until)
+    incidents = tables.incidents_table(seen.incidents, monitor.now(), zone, link or public_link)
+    sections = [
+        *(_source(each, zone) for each in seen.sources),
+        Section("Incidents and model changes", "", [incidents, _model_changes(seen, zone)]),
+        Section("The judge and spending", "", list(_upkeep(seen))),
+    ]
+    period = f"{clock(seen.since, zone)} to {clock(seen.until, zone)} {seen.until.astimezone(zone).year}"
+    period += ", against the seven days before"
+    return Document(period, monitor.config.simulated, seen.since, zone, list(in_brief(seen)), sections)
+
+
+def _source(seen: SourceWeek, zone: tzinfo) -> Section:
+    source, noun = seen.view.source, tables.noun(seen.view.source)
+    compared = tables.differences_table(seen.comparison.differences.values(), "The week before", "This week")
+    shown = [replace(compared, name=f"What changed, on the {noun}s that both weeks share (99% intervals)")]
+    if not compared.values:
+        rows: list[list[Cell | str]] = [[label(it), figure(it, seen.totals.estimate(it))] for it in COMPARED]
+        shown = [Table("This week", ["Metric", "Value"], rows)]
+    if seen.commits:
+        shown.append(_commits(seen))
+    for name, cases in ((f"Newly failing {noun}s", seen.newly_failing), (f"Flaky {noun}s", seen.flaky)):
+        # Among many requests some always fail, which says nothing of a segment.
+        if source == "canary" or cases is seen.newly_failing:
+            shown.append(replace(tables.cases_table(cases, source, zone, tables.no_link), name=name))
+    words = what_changed(seen)
+    return Section(f"{seen.view.agent}: {source}", words[0].upper() + words[1:], shown, seen.timeline)
+
+
+def _commits(seen: SourceWeek) -> Table:
+    rows: list[list[Cell | str]] = [
+        [
+            rank.capitalize(),
+            tables.version_cell(each.version, tables.no_link),
+            figure("pass_rate", each.version.totals.estimate("pass_rate")),
+            change(each.against_rest),
+            tag(each.against_rest.verdict),
+        ]
+        for rank, each in seen.commits.items()
+    ]
+    return Table(
+        "Best and worst commits", ["Rank", "Commit", "Pass rate", "Against the rest of the week", "Verdict"], rows
+    )
+
+
+def _model_changes(seen: Week, zone: tzinfo) -> Table:
+    rows: list[list[Cell | str]] = [
+        [each.agent, each.words, when(each.first_seen_at, zone)] for each in seen.model_changes
+    ]
+    return Table("Model changes", ["Agent", "Change", "First seen"], rows, "None was seen.")
+
+
+def _upkeep(seen: Week) -> Iterator[Table]:
+    rows: list[list[Cell | str]] = [
+        [
+            agent,
+            tag(
+                "drifting" if health.drifting else "uncalibrated" if health.doubt else "calibrated", health.doubt or ""
+            ),
+            figure("judge_agreement", health.agreement),
+            figure("kappa", health.calibration.kappa),
+            number(len(health.flips)),
+        ]
+        for agent, health in seen.judges.items()
+    ]
+    yield Table(
+        "Judge health, as it is now",
+        ["Agent", "State", "Agreement", "Kappa", "Anchors flipped"],
+        rows,
+        "No agent has a judge.",
+    )
+    spending = tables.spending_table({"The week before": seen.spent_before, "This week": seen.spent})
+    yield replace(spending, name="Coalmine's own spending")

@@ -1,0 +1,112 @@
+"""Two sets of runs, compared case by case, so that a different mix of cases cannot pass for a change."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from math import sqrt
+from statistics import fmean
+from typing import Generic, Literal, TypeVar
+
+from .intervals import UNKNOWN, Estimate, Z
+from .totals import Totals
+
+Verdict = Literal["worse", "better", "about the same", "no evidence of a change", "nothing to compare"]
+Key = TypeVar("Key", bound=Hashable)
+
+AMOUNTS = ("cost", "latency")
+LOWER_IS_BETTER = (*AMOUNTS, "timeouts", "errors")
+NEGLIGIBLE = 0.05  # of an amount: with enough runs any change is certain, and this little is still no news
+
+
+@dataclass(frozen=True)
+class Difference:
+    """`change` is after less before; its `n` counts the shared cases."""
+
+    metric: str
+    before: float | None = None
+    after: float | None = None
+    change: Estimate = UNKNOWN
+    runs_before: int = 0
+    runs_after: int = 0
+
+    @property
+    def verdict(self) -> Verdict:
+        value, low, high = self.change.value, self.change.low, self.change.high
+        if value is None or low is None or high is None or self.before is None:
+            return "nothing to compare"
+        if low <= 0 <= high:
+            return "no evidence of a change"
+        if self.metric in AMOUNTS and abs(value) < NEGLIGIBLE * self.before:
+            return "about the same"
+        return "worse" if (value > 0) == (self.metric in LOWER_IS_BETTER) else "better"
+
+
+@dataclass(frozen=True)
+class Shift(Generic[Key]):
+    """One case's pass rate on either side."""
+
+    case: Key
+    before: Estimate
+    after: Estimate
+
+    @property
+    def change(self) -> float:
+        return (self.after.value or 0.0) - (self.before.value or 0.0)
+
+    @property
+    def clear(self) -> bool:
+        """Whether the two intervals lie apart."""
+        sides = (self.before, self.after)
+        return max(side.low or 0.0 for side in sides) > min(side.high or 0.0 for side in sides)
+
+
+def difference(metric: str, before: Mapping[Key, Totals], after: Mapping[Key, Totals], z: float = Z) -> Difference:
+    """The mean of the cases' differences, with Cochran's weights and the Mantel-Haenszel variance.
+
+    The cases are a fixed suite, so only the runs' own noise counts as doubt. With one run a side this is McNemar's test.
+    """
+    pairs = [(_sums(before[case], metric), _sums(after[case], metric)) for case in before if case in after]
+    pairs = [(old, new) for old, new in pairs if old[0] and new[0]]
+    if not pairs:
+        return Difference(metric)
+    weights = old_mean = new_mean = variance = 0.0
+    for (old_n, old_sum, old_squares), (new_n, new_sum, new_squares) in pairs:
+        n = old_n + new_n
+        weight = old_n * new_n / n
+        weights += weight
+        old_mean += weight * old_sum / old_n
+        new_mean += weight * new_sum / new_n
+        variance += weight * max(0.0, old_squares + new_squares - (old_sum + new_sum) ** 2 / n) / (n - 1)
+    if metric not in AMOUNTS:
+        # As if one more run had gone the other way: else agreement would be certain, and a rare failure a finding.
+        variance += fmean((max(old[0], new[0]) / (old[0] + new[0])) ** 2 for old, new in pairs)
+    change, spread = round((new_mean - old_mean) / weights, 12), z * sqrt(variance) / weights
+    limit = float("inf") if metric in AMOUNTS else 1.0
+    return Difference(
+        metric,
+        old_mean / weights,
+        new_mean / weights,
+        Estimate(change, max(-limit, change - spread), min(limit, change + spread), len(pairs)),
+        sum(old[0] for old, _ in pairs),
+        sum(new[0] for _, new in pairs),
+    )
+
+
+def shifts(before: Mapping[Key, Totals], after: Mapping[Key, Totals]) -> list[Shift[Key]]:
+    """The cases lost and gained, the worst first: their pass rate moved clearly, or by more than a half."""
+    every = (
+        Shift(case, before[case].estimate("pass_rate"), after[case].estimate("pass_rate"))
+        for case in before
+        if case in after and before[case].decided and after[case].decided
+    )
+    return sorted((each for each in every if each.clear or abs(each.change) > 0.5), key=lambda each: each.change)
+
+
+def _sums(totals: Totals, metric: str) -> tuple[int, float, float]:
+    """The count, the sum and the sum of squares, which for values in 0..1 is at most the sum."""
+    if metric == "cost":
+        return totals.costed, totals.cost_sum, totals.cost_squares
+    if metric == "latency":
+        return totals.timed, totals.latency_sum, totals.latency_squares
+    estimate = totals.estimate(metric)
+    total = (estimate.value or 0.0) * estimate.n
+    return estimate.n, total, total

@@ -1,0 +1,86 @@
+"""Each case over time, and how reliably the cases pass."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import get_args
+
+from ...alerts.metrics import SENDERS
+from ...evals.intervals import Estimate, pass_all, pass_any, rate
+from ...evals.steadiness import Counts, Kind, steadiness
+from ...store import series, trends
+from ...store.series import CasePeriod
+from ..context import Monitor
+from .view import HOUR, View
+
+MOST_PERIODS = 96
+KINDS: tuple[Kind, ...] = get_args(Kind)  # the worst first
+KS = (1, 2, 3, 4, 5, 8)
+
+
+@dataclass(frozen=True)
+class CaseRecord:
+    item: str
+    periods: dict[int, Counts]  # by their start, in Unix time
+    counts: Counts
+    kind: Kind
+    broken_since: datetime | None  # the start of that period
+
+    @property
+    def pass_rate(self) -> Estimate:
+        return rate(*self.counts)
+
+
+@dataclass(frozen=True)
+class CaseGrid:
+    step: int
+    starts: range
+    cases: list[CaseRecord]  # the worst first
+
+
+@dataclass(frozen=True)
+class Reliability:
+    metric: str
+    k: int
+    any_pass: Estimate  # pass@k
+    all_pass: Estimate  # pass^k
+
+
+def case_grid(monitor: Monitor, view: View) -> CaseGrid:
+    step = view.step(MOST_PERIODS, HOUR)
+    with monitor.store.read() as tx:
+        rows = series.of_cases(tx, view.scope, step)
+    by_item: dict[str, list[CasePeriod]] = defaultdict(list)
+    for row in rows:
+        by_item[row.item].append(row)
+    cases = [_record(item, periods) for item, periods in by_item.items()]
+    cases.sort(key=lambda case: (KINDS.index(case.kind), case.counts[0] / case.counts[1], case.item))
+    starts = range(int(view.since.timestamp()) // step * step, int(view.until.timestamp()) + 1, step)
+    return CaseGrid(step, starts, cases)
+
+
+def reliability(monitor: Monitor, view: View, grid: CaseGrid) -> list[Reliability]:
+    """For the pass rate, and for each sender's score that can be read as passes: its sums are whole numbers."""
+    counts = {"pass_rate": [case.counts for case in grid.cases]}
+    with monitor.store.read() as tx:
+        rows = trends.named(tx, view.scope, "score", by_item=True)
+    graded = {row.name for row in rows if abs(row.tally.hits - round(row.tally.hits)) > 1e-6}
+    for row in rows:
+        if row.name not in graded:
+            counts.setdefault(SENDERS + row.name, []).append((round(row.tally.hits), row.tally.n))
+    return [
+        Reliability(metric, k, pass_any(trials, k), pass_all(trials, k))
+        for metric, trials in counts.items()
+        for k in KS
+        if any(n >= k for _, n in trials)
+    ]
+
+
+def _record(item: str, rows: list[CasePeriod]) -> CaseRecord:
+    """Of the case as it is now: before an edit it was another."""
+    current = max(rows, key=lambda row: row.last_at).case_hash
+    periods = {row.start: (row.passes, row.decided) for row in rows if row.case_hash == current}
+    found = steadiness(list(periods.values()))
+    since = None if found.broke_in is None else datetime.fromtimestamp(list(periods)[found.broke_in], UTC)
+    passes, trials = map(sum, zip(*periods.values(), strict=True))
+    return CaseRecord(item, periods, (passes, trials), found.kind, since)

@@ -1,0 +1,70 @@
+"""What runs cost, how long they take, and how the tools fare."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from ...evals.intervals import UNKNOWN, Estimate
+from ...evals.totals import Totals
+from ...store import spending, trends
+from ...store.spending import Spent
+from ...store.trends import Named
+from ..budget import Outlook, outlook
+from ..context import Monitor
+from .timeline import MOST_POINTS, Series, Timeline, gap_for, period_point, series_of, timeline
+from .view import HOUR, View
+
+PERCENTILES = (50, 95, 99)
+
+
+@dataclass(frozen=True)
+class Costs:
+    timeline: Timeline
+    per_passed_run: Estimate
+    percentiles: dict[int, Series]
+    tools: list[Named]
+    own_days: list[Spent]  # what the budget limits: Coalmine's own spending on all agents, by UTC day
+    outlook: Outlook
+
+
+def costs(monitor: Monitor, view: View) -> Costs:
+    step, line = view.step(MOST_POINTS, HOUR), timeline(monitor, view)
+    midnight = view.since.astimezone(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
+    with monitor.store.read() as tx:
+        buckets = trends.named(tx, view.scope, "latency", step=step)
+        tools = trends.named(tx, view.scope, "tool")
+        own_days = spending.between(tx, midnight, view.until, origin="own")
+    by_period: dict[datetime, list[Named]] = defaultdict(list)
+    for bucket in buckets:
+        by_period[bucket.start or view.since].append(bucket)
+    percentiles = {
+        share: series_of(
+            "latency",
+            (period_point(view, start, step, _percentile(by_period[start], share)) for start in sorted(by_period)),
+            gap_for(monitor, view, step),
+            _percentile(buckets, share),
+        )
+        for share in PERCENTILES
+    }
+    tools.sort(key=lambda tool: -tool.tally.n)
+    return Costs(line, per_passed_run(line.totals), percentiles, tools, own_days, outlook(monitor))
+
+
+def per_passed_run(totals: Totals) -> Estimate:
+    """The mean cost over the pass rate, so that runs with no known price do not count as free."""
+    cost, passing = totals.estimate("cost"), totals.estimate("pass_rate")
+    if cost.value is None or not passing.value:
+        return UNKNOWN
+    if cost.low is None or cost.high is None or not (passing.low and passing.high):
+        return Estimate(cost.value / passing.value, None, None, totals.passes)
+    return Estimate(cost.value / passing.value, cost.low / passing.high, cost.high / passing.low, totals.passes)
+
+
+def known_spending(rows: Sequence[Spent]) -> float | None:
+    """None if there were calls, and none had a price."""
+    return None if rows and all(row.unpriced == row.calls for row in rows) else sum(row.usd for row in rows)
+
+
+def _percentile(buckets: list[Named], share: int) -> Estimate:
+    return Estimate(trends.percentile(buckets, share / 100), None, None, sum(bucket.tally.n for bucket in buckets))

@@ -1,0 +1,145 @@
+"""One alert in its setting: the runs around its onset, the cases that broke, and a good and a bad run."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from ...alerts.alert import Alert
+from ...alerts.cause import Explanation
+from ...alerts.incident import Incident
+from ...alerts.metrics import SENDERS, Metric
+from ...evals.intervals import Estimate, mean, rate
+from ...evals.run import AgentRun
+from ...evals.totals import METRICS, Totals
+from ...store import alerts, search, series
+from ..context import Monitor
+from . import runs
+from .judge import agreement_series
+from .timeline import Series, Timeline, named_series, timeline
+from .view import View, extents
+
+NEAREST = 1500  # runs on each side of the onset
+ROUNDS_BEFORE = 24
+
+
+@dataclass(frozen=True)
+class BrokenCase:
+    item: str
+    before: Estimate
+    after: Estimate
+    good_run: str | None
+    bad_run: str | None
+
+
+@dataclass(frozen=True)
+class Setting:
+    timeline: Timeline
+    series: Series
+    cases: list[BrokenCase]
+
+
+def all_incidents(monitor: Monitor, since: datetime | None = None) -> list[Incident]:
+    """The open ones first, and then the newest."""
+    with monitor.store.read() as tx:
+        return sorted(alerts.incidents(tx, since=since), key=lambda incident: not incident.firing)
+
+
+def find_incident(monitor: Monitor, id: str) -> Incident | None:
+    """By its own id, or that of one of its alerts."""
+    with monitor.store.read() as tx:
+        alert = alerts.get(tx, id)
+        return alerts.incident(tx, id) or (alerts.incident(tx, alert.incident_id) if alert else None)
+
+
+def explanation_of(incident: Incident) -> Explanation | None:
+    return Explanation.from_json(incident.explanation) if incident.explanation else None
+
+
+def cause_of(incident: Incident) -> str:
+    explanation = explanation_of(incident)
+    return explanation.headline if explanation else next(iter(incident.lead.details), "")
+
+
+def setting_of(monitor: Monitor, alert: Alert) -> Setting | None:
+    """None for an alert that is not about an agent's runs, model or judge."""
+    if alert.source == "monitor" or alert.agent not in monitor.config.agents:
+        return None
+    view = _view_around(monitor, alert)
+    line = timeline(monitor, view)
+    if alert.metric == "judge_agreement":
+        return Setting(line, agreement_series(monitor, view), [])
+    if alert.rule == "check":  # silence, or a changed model
+        return Setting(line, line.series("pass_rate"), [])
+    own = line.series(alert.metric) if alert.metric in METRICS else named_series(monitor, view, alert.metric)
+    return Setting(line, own, _broken_cases(monitor, view, alert))
+
+
+def _view_around(monitor: Monitor, alert: Alert) -> View:
+    now = monitor.now()
+    source = (
+        alert.source if alert.source in ("canary", "traffic") else next(iter(extents(monitor, alert.agent)), "canary")
+    )
+    ended = alert.resolved_at or now
+    with monitor.store.read() as tx:
+        earlier = series.rounds_back(tx, alert.agent, source, alert.onset_at, ROUNDS_BEFORE) or alert.onset_at
+    margin = max(ended - alert.onset_at, alert.onset_at - earlier, timedelta(minutes=1))
+    if alert.source == "judge" and (judge := monitor.config.judge_for(alert.agent)):
+        margin = max(margin, 6 * judge.schedule.interval)
+    return View(alert.agent, source, alert.onset_at - margin, min(now, ended + margin / 2))
+
+
+def _broken_cases(monitor: Monitor, view: View, alert: Alert) -> list[BrokenCase]:
+    """Those that the alert names; if it names none, those that fared worse, the worst first."""
+    with monitor.store.read() as tx:
+        earlier, later = search.around(tx, view.scope, alert.onset_at, NEAREST)
+    if alert.resolved_at and alert.resolved_at > alert.fired_at:
+        later = [run for run in later if run.started_at and run.started_at < alert.resolved_at]
+    metric = Metric(alert.metric)
+    worse = 1 if metric.lower_is_better else -1
+    before, after = _by_item(earlier, alert.metric), _by_item(later, alert.metric)
+    quoted = runs.run(monitor, alert.agent, alert.run_id) if alert.run_id else None
+
+    def case(item: str) -> BrokenCase:
+        # An extreme cost or latency is no example of a good run.
+        ranked = sorted(before[item], key=lambda each: worse * each[0])
+        good = ranked[len(ranked) // 2 if metric.ranked else 0][1] if ranked else None
+        bad = max(after[item], key=lambda each: worse * each[0])[1] if after[item] else None
+        if quoted and _item(quoted) == item:
+            bad = quoted.id
+        return BrokenCase(item, _estimate(before[item], alert.metric), _estimate(after[item], alert.metric), good, bad)
+
+    def harm(case: BrokenCase) -> float:
+        usual = case.before.value if case.before.value is not None else float(not metric.lower_is_better)
+        return worse * ((case.after.value or 0.0) - usual)
+
+    if alert.cases:
+        return [case(item) for item in alert.cases]
+    return sorted((each for each in map(case, list(after)) if harm(each) > 0), key=harm, reverse=True)
+
+
+def _by_item(found: Sequence[AgentRun], metric: str) -> dict[str, list[tuple[float, str | None]]]:
+    values = defaultdict(list)
+    for run in found:
+        if (value := _value(run, metric)) is not None:
+            values[_item(run)].append((value, run.id))
+    return values
+
+
+def _item(run: AgentRun) -> str:
+    return (run.segment if run.source == "traffic" else run.task_id) or ""
+
+
+def _value(run: AgentRun, metric: str) -> float | None:
+    if metric in METRICS:
+        return Totals.of(run).estimate(metric).value
+    if metric.startswith(SENDERS):
+        return run.scores.get(metric.removeprefix(SENDERS))
+    return run.grades[metric].score if metric in run.grades else None
+
+
+def _estimate(found: Sequence[tuple[float, str | None]], metric: str) -> Estimate:
+    total = sum(value for value, _ in found)
+    if metric in ("cost", "latency"):
+        return mean(total, sum(value**2 for value, _ in found), len(found))
+    return rate(total, len(found))

@@ -1,0 +1,60 @@
+"""The judge: how it agrees with people over time, and what its scores are worth."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+
+from ...evals.intervals import UNKNOWN, Estimate, rate
+from ...store import anchors, trends
+from ...store.anchors import AnchorRound
+from ..context import Monitor
+from ..judge_health import JudgeHealth, judge_health
+from .timeline import Point, Series, series_of
+from .view import View
+
+
+@dataclass(frozen=True)
+class Judging:
+    health: JudgeHealth
+    agreement: Series
+    kappa: Series
+    raw: Estimate  # the judge's pass rate on the view's runs
+    corrected: Estimate
+    ungraded: Estimate
+
+
+def judging(monitor: Monitor, view: View) -> Judging:
+    health, rounds = judge_health(monitor, view.agent), _rounds(monitor, view)
+    with monitor.store.read() as tx:
+        totals = trends.total(tx, view.scope)
+    return Judging(
+        health,
+        _series(monitor, view, "judge_agreement", rounds, _agreement),
+        _series(monitor, view, "kappa", rounds, lambda round: round.calibration.kappa),
+        totals.estimate("judge"),
+        health.corrected(totals.judge_passes, totals.judged),
+        rate(totals.judge_ungraded, totals.judged + totals.judge_ungraded),
+    )
+
+
+def agreement_series(monitor: Monitor, view: View) -> Series:
+    """Its `overall` is the last round's, since the same anchors judged again are no new sample."""
+    return _series(monitor, view, "judge_agreement", _rounds(monitor, view), _agreement)
+
+
+def _rounds(monitor: Monitor, view: View) -> list[AnchorRound]:
+    with monitor.store.read() as tx:
+        return anchors.rounds(tx, view.agent, view.since, view.until + timedelta(seconds=1))
+
+
+def _agreement(round: AnchorRound) -> Estimate:
+    return round.calibration.agreement if round.calibration.n else rate(round.kept, round.compared)
+
+
+def _series(
+    monitor: Monitor, view: View, metric: str, rounds: Sequence[AnchorRound], read: Callable[[AnchorRound], Estimate]
+) -> Series:
+    judge = monitor.config.judge_for(view.agent)
+    points = [Point(round.at, round.at, read(round)) for round in rounds]
+    gap = 1.5 * judge.schedule.interval if judge else timedelta()
+    return series_of(metric, points, gap, points[-1].estimate if points else UNKNOWN)

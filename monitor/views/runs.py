@@ -1,0 +1,46 @@
+"""Runs, to filter, search and read."""
+
+from dataclasses import dataclass, replace
+
+from ...evals.run import AgentRun
+from ...store import runs as stored_runs
+from ...store import search, series, trends
+from ...store.search import Found, Place, Wanted
+from ..context import Monitor
+from .view import View
+
+PAGE = 50
+
+
+@dataclass(frozen=True)
+class Filters:
+    """What there is to choose from. Versions come newest first."""
+
+    items: list[str]
+    versions: list[str]
+    model_versions: list[str]
+
+
+def filters(monitor: Monitor, view: View) -> Filters:
+    with monitor.store.read() as tx:
+        items, versions, models = series.labels(tx, view.scope)
+    return Filters(sorted(items), versions, models)
+
+
+def find(monitor: Monitor, view: View, wanted: Wanted, before: Place | None = None) -> Found:
+    """A page of runs, newest first; or the one run whose id is the text, whenever it ran."""
+    if wanted.text and (named := run(monitor, view.agent, wanted.text)):
+        return Found([named], None)
+    with monitor.store.read() as tx:
+        if only := {label: name for label in ("version", "model_version") if (name := getattr(wanted, label))}:
+            # The roll-ups know when a version ran, which saves examining all that came after it.
+            ran = trends.groups(tx, view.scope, (), step=None, offset=0, reruns=True, **only)
+            if not ran:
+                return Found([], None)
+            view = replace(view, since=max(view.since, ran[0].first_at), until=min(view.until, ran[0].last_at))
+        return search.look(tx, view.scope, wanted, PAGE, before)
+
+
+def run(monitor: Monitor, agent: str, run_id: str) -> AgentRun | None:
+    with monitor.store.read() as tx:
+        return stored_runs.get(tx, agent, run_id)

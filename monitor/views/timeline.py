@@ -1,0 +1,151 @@
+"""Metrics over time, and what happened meanwhile."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from itertools import pairwise
+from typing import Literal, NamedTuple
+
+from ...alerts.incident import Incident
+from ...alerts.metrics import SENDERS
+from ...evals.intervals import Estimate
+from ...evals.totals import Tally, Totals
+from ...store import alerts, series, trends
+from ...store.trends import Group
+from ..context import Monitor
+from .view import HOUR, View
+
+MOST_POINTS = 100
+
+
+class Point(NamedTuple):
+    first_at: datetime
+    last_at: datetime
+    estimate: Estimate
+
+    @property
+    def at(self) -> datetime:
+        return self.first_at + (self.last_at - self.first_at) / 2
+
+
+@dataclass(frozen=True)
+class Series:
+    metric: str
+    stretches: list[list[Point]]  # no line may join one to the next
+    overall: Estimate
+
+    @property
+    def points(self) -> list[Point]:
+        return [point for stretch in self.stretches for point in stretch]
+
+
+class Mark(NamedTuple):
+    at: datetime
+    kind: Literal["commit", "model"]
+    name: str
+
+
+@dataclass(frozen=True)
+class Timeline:
+    view: View
+    periods: list[Group]
+    gap: timedelta
+    marks: list[Mark]
+    incidents: list[Incident]
+
+    @property
+    def totals(self) -> Totals:
+        return Totals.sum(period.totals for period in self.periods)
+
+    def series(self, metric: str) -> Series:
+        points = (Point(each.first_at, each.last_at, each.totals.estimate(metric)) for each in self.periods)
+        return series_of(metric, points, self.gap, self.totals.estimate(metric))
+
+
+def timeline(monitor: Monitor, view: View) -> Timeline:
+    step = view.step(MOST_POINTS)
+    with monitor.store.read() as tx:
+        groups = trends.groups(tx, view.scope, ("version", "model_version"), step=max(step, HOUR))
+        periods = _merged(groups) if step >= HOUR else series.of_rounds(tx, view.scope, step)
+    marks = [mark for mark in _marks(groups) if view.since <= mark.at <= view.until]
+    return Timeline(view, periods, gap_for(monitor, view, step), marks, incidents_in(monitor, view))
+
+
+def incidents_in(monitor: Monitor, view: View) -> list[Incident]:
+    """The pages about these runs, newest first."""
+    with monitor.store.read() as tx:
+        found = alerts.incidents(tx, view.agent, since=view.since)
+    return [
+        incident
+        for incident in found
+        if incident.severity == "page"
+        and incident.onset_at <= view.until
+        and any((alert.agent, alert.source) == (view.agent, view.source) for alert in incident.alerts)
+    ]
+
+
+def named_series(monitor: Monitor, view: View, metric: str) -> Series:
+    """The pass rate of one grader, or a sender's score."""
+    step = view.step(MOST_POINTS, HOUR)
+    with monitor.store.read() as tx:
+        rows = trends.named(tx, view.scope, "score" if metric.startswith(SENDERS) else "grader", step=step)
+    rows = [row for row in rows if row.name == metric.removeprefix(SENDERS)]
+    points = (period_point(view, row.start, step, row.tally.rate) for row in rows if row.start)
+    overall = Tally(*map(sum, zip(*(row.tally for row in rows), strict=True))).rate
+    return series_of(metric, points, gap_for(monitor, view, step), overall)
+
+
+def period_point(view: View, start: datetime, step: int, estimate: Estimate) -> Point:
+    return Point(max(start, view.since), min(start + timedelta(seconds=step), view.until), estimate)
+
+
+def gap_for(monitor: Monitor, view: View, step: int) -> timedelta:
+    return max(timedelta(seconds=step), 1.5 * monitor.config.agents[view.agent].schedule.interval)
+
+
+def series_of(metric: str, points: Iterable[Point], gap: timedelta, overall: Estimate) -> Series:
+    """Cut wherever the metric is unknown, or the runs paused for `gap` and for longer than they did around then."""
+    every = list(points)
+    pauses = [later.first_at - earlier.last_at for earlier, later in pairwise(every)]
+    stretches: list[list[Point]] = [[]]
+    for place, point in enumerate(every):
+        unknown = point.estimate.value is None
+        if unknown or (place and pauses[place - 1] >= max(gap, 1.5 * _usual_pause(pauses, place - 1))):
+            stretches.append([])
+        if not unknown:
+            stretches[-1].append(point)
+    return Series(metric, [stretch for stretch in stretches if stretch], overall)
+
+
+def _usual_pause(pauses: Sequence[timedelta], place: int) -> timedelta:
+    """History may have had another schedule than today's."""
+    sides = (pauses[max(0, place - 5) : place], pauses[place + 1 : place + 6])
+    return max((sorted(side)[(len(side) - 1) // 2] for side in sides if len(side) >= 3), default=timedelta())
+
+
+def _by_period(groups: Sequence[Group]) -> Iterable[list[Group]]:
+    periods = defaultdict(list)
+    for group in groups:
+        periods[group.start].append(group)
+    return periods.values()
+
+
+def _merged(groups: Sequence[Group]) -> list[Group]:
+    return [
+        Group(Totals.sum(each.totals for each in same), same[0].first_at, max(each.last_at for each in same))
+        for same in _by_period(groups)
+    ]
+
+
+def _marks(groups: Sequence[Group]) -> Iterator[Mark]:
+    """Each version that ran in a period and not in the one before: a new one, or a return to an old one."""
+    kinds: dict[Literal["commit", "model"], str] = {"commit": "version", "model": "model_version"}
+    for kind, label in kinds.items():
+        known: set[str] = set()
+        for same in _by_period([group for group in groups if getattr(group, label)]):
+            for group in same:
+                if (name := getattr(group, label)) not in known and known:
+                    yield Mark(group.first_at, kind, name)
+                known.add(name)
+            known = {getattr(group, label) for group in same}

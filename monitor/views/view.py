@@ -1,0 +1,53 @@
+"""Which runs a reader is looking at."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from ...store import series
+from ...store.trends import Scope
+from ..context import Monitor
+
+SOURCES = ("canary", "traffic", "gate")
+MINUTE, HOUR, DAY = 60, 3600, 86_400
+STEPS = (
+    *(minutes * MINUTE for minutes in (1, 2, 5, 10, 15, 30)),
+    *(hours * HOUR for hours in (1, 2, 3, 6)),
+    *(days * DAY for days in (1, 2, 7, 28)),
+)
+
+
+@dataclass(frozen=True)
+class View:
+    """One agent and one source, since the figures of canaries and of traffic are never averaged together."""
+
+    agent: str
+    source: str
+    since: datetime
+    until: datetime
+
+    @property
+    def scope(self) -> Scope:
+        return Scope(self.agent, self.source, self.since, self.until)
+
+    def step(self, most: int, least: int = MINUTE) -> int:
+        """The seconds of a period that cuts the view into no more than so many."""
+        seconds = (self.until - self.since).total_seconds()
+        return next((step for step in STEPS if step >= least and seconds <= step * most), STEPS[-1])
+
+
+def extents(monitor: Monitor, agent: str) -> dict[str, tuple[datetime, datetime]]:
+    """For each source that has runs, when its first and its last one started."""
+    with monitor.store.read() as tx:
+        return {source: extent for source in SOURCES if (extent := series.extent(tx, agent, source))}
+
+
+def view_of(monitor: Monitor, agent: str, source: str, span: timedelta | None, until: datetime | None = None) -> View:
+    """The `span` up to `until` or now, from a whole hour as the roll-ups are, and from no earlier than the first run."""
+    until = until or monitor.now()
+    first, _ = extents(monitor, agent).get(source, (until, until))
+    since = whole_hour(until - span) if span and until - first > span else first
+    return View(agent, source, min(since, until), until)
+
+
+def whole_hour(moment: datetime) -> datetime:
+    return moment.astimezone(UTC).replace(minute=0, second=0, microsecond=0)

@@ -1,0 +1,111 @@
+"""The last seven days against the seven before."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from operator import sub
+
+from ...alerts.incident import Incident
+from ...evals.compare import Difference, difference
+from ...evals.totals import Totals
+from ...store import model_changes, spending
+from ...store.model_changes import ModelChange
+from ...store.spending import Spent
+from ..context import Monitor
+from ..judge_health import JudgeHealth, judge_health
+from .cases import CaseRecord, case_grid
+from .incident import all_incidents
+from .timeline import Timeline, timeline
+from .versions import CaseKey, Comparison, Version, by_case, compare, versions
+from .view import View, whole_hour
+
+WEEK = timedelta(days=7)
+Z_99 = 2.575829  # seven metrics are compared each week: at 95%, noise would often be reported as a change
+
+
+@dataclass(frozen=True)
+class Standing:
+    """A commit against the rest of the week."""
+
+    version: Version
+    against_rest: Difference
+
+
+@dataclass(frozen=True)
+class SourceWeek:
+    view: View  # of this week
+    totals: Totals
+    timeline: Timeline  # of both weeks
+    comparison: Comparison
+    commits: dict[str, Standing]  # "best" and "worst", if there were several
+    newly_failing: list[CaseRecord]
+    flaky: list[CaseRecord]
+
+
+@dataclass(frozen=True)
+class Week:
+    since: datetime
+    until: datetime
+    sources: list[SourceWeek]
+    silent: list[str]  # agents with no runs in either week
+    incidents: list[Incident]
+    model_changes: list[ModelChange]
+    judges: dict[str, JudgeHealth]
+    spent: list[Spent]
+    spent_before: list[Spent]
+
+
+def week(monitor: Monitor, until: datetime | None = None) -> Week:
+    until, agents = until or monitor.now(), monitor.config.agents
+    since = whole_hour(until - WEEK)  # so that no roll-up falls into both weeks
+    views = (View(agent, source, since, until) for agent in agents for source in ("canary", "traffic"))
+    sources = [found for view in views if (found := _source_week(monitor, view))]
+    with monitor.store.read() as tx:
+        changes = [change for agent in agents for change in model_changes.between(tx, agent, since, until)]
+        spent = spending.between(tx, since, until, origin="own")
+        spent_before = spending.between(tx, since - WEEK, since, origin="own")
+    return Week(
+        since,
+        until,
+        sources,
+        [agent for agent in agents if all(each.view.agent != agent for each in sources)],
+        [it for it in all_incidents(monitor, since) if it.fired_at <= until and it.lead.metric != "model_changed"],
+        changes,
+        {agent: judge_health(monitor, agent) for agent in agents if monitor.config.judge_for(agent)},
+        spent,
+        spent_before,
+    )
+
+
+def _source_week(monitor: Monitor, view: View) -> SourceWeek | None:
+    before = by_case(monitor, replace(view, since=view.since - WEEK, until=view.since))
+    after = by_case(monitor, view)
+    if not (before or after):
+        return None
+    passed_before = {case.item for case, totals in before.items() if totals.passes}
+    cases = case_grid(monitor, view).cases
+    return SourceWeek(
+        view,
+        Totals.sum(after.values()),
+        timeline(monitor, replace(view, since=view.since - WEEK)),
+        compare(before, after, Z_99),
+        _best_and_worst(monitor, view, after),
+        [it for it in cases if it.kind == "broken" or (it.kind == "always failing" and it.item in passed_before)],
+        [it for it in cases if it.kind == "flaky"],
+    )
+
+
+def _best_and_worst(monitor: Monitor, view: View, whole: dict[CaseKey, Totals]) -> dict[str, Standing]:
+    """By the cautious end of each interval, so that a commit with a handful of runs is neither."""
+    graded = [version for version in versions(monitor, view, "version") if version.name and version.totals.decided]
+    if len(graded) < 2:
+        return {}
+    best = max(graded, key=lambda version: version.totals.estimate("pass_rate").low or 0.0)
+    graded.remove(best)
+    worst = min(graded, key=lambda version: version.totals.estimate("pass_rate").high or 0.0)
+
+    def standing(version: Version) -> Standing:
+        own = by_case(monitor, view, {"version": version.name})
+        rest = {case: Totals(*map(sub, totals, own.get(case, Totals()))) for case, totals in whole.items()}
+        return Standing(version, difference("pass_rate", rest, own, Z_99))
+
+    return {"best": standing(best), "worst": standing(worst)}
