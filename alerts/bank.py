@@ -28,18 +28,22 @@ def log_factors(table: Array, batch: Batch, excess: Array, limit: Array) -> Arra
     return batch.per_case(np.log1p(batch.per_result(slopes) * excess))
 
 
-def settle(suite: Array, table: Array, logs: Array, betting: Mask, scheduled: bool) -> tuple[Array, Mask]:
-    """Settle a round's bets in place. Returns the total evidence, and whether the round was bad enough to be a blip."""
+def settle(suite: Array, table: Array, logs: Array, betting: Mask, scheduled: bool, fade: float) -> tuple[Array, Mask]:
+    """Settle a round's bets in place. Returns the total evidence, and whether the round was bad enough to be a blip.
+
+    Evidence that the round has no result for fades, or a removed case would leave its metric under suspicion for ever.
+    """
     whole = logs.sum(axis=-1)
     bold = np.logaddexp.reduce(whole[BOLD], axis=0) - np.log(3)
     guard = np.maximum(np.logaddexp(np.log1p(-1 / BLIP), bold - np.log(BLIP)), 0)
     cases = betting.sum(axis=-1)
     # A re-run opens no new bets, so it uses none of the budget.
     opened = (cases > 0) * float(scheduled)
+    idle = np.log(fade) * scheduled
     evidence, age = suite[: len(WEIGHTS)], suite[len(WEIGHTS) :]
-    _grow(evidence, age, WEIGHTS * opened, np.concatenate([whole[:3], [bold], whole[5:]]) - guard)
+    _grow(evidence, age, WEIGHTS * opened, np.concatenate([whole[:3], [bold], whole[5:]]) - guard + idle * (cases == 0))
     solo_weights = betting * (SOLO_WEIGHT * opened / np.maximum(cases, 1))[..., None]
-    _grow(table[EVIDENCE], table[AGE], solo_weights, logs[SOLO] - guard[..., None])
+    _grow(table[EVIDENCE], table[AGE], solo_weights, logs[SOLO] - guard[..., None] + idle * ~betting)
     return evidence.sum(axis=0) + table[EVIDENCE].sum(axis=(0, -1)), bold > np.log(BLIP)
 
 

@@ -5,14 +5,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from .ledger import (
+    BETTER,
     COUNT,
+    HELD,
     LEARNED,
-    OLD_LIMIT,
+    PENDING,
     PLAIN,
     REFERENCE,
     REFERENCE_COUNT,
     REFERENCE_SIZE,
     VALUE,
+    WORSE,
     Array,
     Batch,
     Mask,
@@ -74,20 +77,48 @@ class Scale:
                 learned[PLAIN:] = (reference[:, None] < reference).sum(axis=(0, 1)) / (REFERENCE_SIZE - 1)
 
 
-def usual(table: Array) -> Array:
-    learned = table[LEARNED]
-    mean: Array = (learned[PLAIN] + PRIOR) / (learned[COUNT] + 2 * PRIOR)
-    return np.maximum(mean, RAREST)
-
-
-def limits(table: Array, mean: Array, tolerance: Array, cases: int, warm: int) -> Array:
-    """The highest mean badness that is still normal: 1 for a case that is not watched yet."""
-    count = table[LEARNED][COUNT]
+def limits(badness: Array, count: Array, tolerance: Array | float, cases: int, warm: int) -> tuple[Array, Array]:
+    """From sums, each case's mean badness and the highest that is still normal: 1 until it has `warm` results."""
+    mean = np.maximum((badness + PRIOR) / (count + 2 * PRIOR), RAREST)
     tolerated = tolerance * mean / (1 + (tolerance - 1) * mean)
     uncertain = mean + 2 * np.sqrt(mean * (1 - mean) / ((count + 1) * cases))
-    limit = np.where(count < warm, 1.0, np.maximum(tolerated, uncertain))
-    old = table[OLD_LIMIT]
-    return np.where(old > 0, np.minimum(limit, old), limit)
+    return mean, np.where(count < warm, 1.0, np.maximum(tolerated, uncertain))
+
+
+def learn(table: Array, tally: Array, calm: Mask, unusual: Mask, damaged: Mask, warm: int, enough: Array) -> None:
+    """Results wait while their metric is not `calm`, and those of an `unusual` round are never learned.
+
+    The cases of a firing metric are `damaged`: their tallies follow the recovery instead.
+    """
+    learned, pending, held = table[LEARNED], table[PENDING], table[HELD]
+    wanted = tally * (learned[COUNT, WORSE] < enough)
+    if calm.all() and not unusual.any():
+        learned += pending + wanted
+        pending[:] = held[:] = 0
+        return
+    held += tally * ~damaged
+    held *= ~calm[:, None]
+    pending += wanted * (~unusual[:, None] & ~damaged)
+    trusted = calm[:, None] | ((learned[COUNT, WORSE] < warm) & ~damaged)
+    learned += pending * trusted
+    pending *= ~trusted
+
+
+def relearn(table: Array, metric: Metric) -> None:
+    """Start one metric's baseline again from the results that were held. Ranks need a new reference instead."""
+    recent = table[HELD, WORSE].copy()
+    table[:] = 0
+    if not metric.ranked:
+        table[LEARNED, WORSE] = table[LEARNED, BETTER] = recent
+        table[LEARNED, BETTER][PLAIN:] = recent[COUNT] - recent[PLAIN:]
+
+
+def mean_value(tally: Array, weights: Array) -> float | None:
+    """Over the cases that have results."""
+    weights = weights * (tally[COUNT] > 0)
+    if not weights.any():
+        return None
+    return float(np.average(tally[VALUE] / np.maximum(tally[COUNT], 1), weights=weights))
 
 
 # Traffic's failure rate follows the time of day, which large rounds would see plainly. A swing is four

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from . import bank, baseline, recovery
 from .alert import Rule
+from .baseline import HOPELESS
 from .ledger import (
     AGE,
     BAD,
@@ -23,7 +24,6 @@ from .ledger import (
     PENDING,
     PLAIN,
     REFERENCE_COUNT,
-    VALUE,
     WORSE,
     Array,
     Ledger,
@@ -37,6 +37,8 @@ WARM = 20
 SUSPICION = 100.0
 WEIGHTS = {"pass_rate": 4.0, "timeouts": 2.0}  # in sharing out the false pages; 1 for the others
 ENOUGH = 600  # results; a baseline that learned on would swallow a rise just past `min_change` before it showed
+INCIDENT_TOLERANCE = 2.0  # in odds: how much worse an incident has to get to page again
+FADE = {False: 0.9, True: 0.99}  # of evidence that a round has no result for: in a suite, and in traffic
 TRAIL = 200  # the rounds whose times and means are kept, to say since when and to what
 FIRST_DAYS, FIRST_DAYS_RUNS = 1.5 * 86_400, 40  # until traffic's daily swing is known, a round counts as this many runs
 
@@ -48,7 +50,7 @@ TOTAL, BLIPS, FIRING, PROOF, SEEN = range(SWING.stop, SWING.stop + 5)
 
 @dataclass(frozen=True)
 class Change:
-    kind: Literal["fired", "resolved", "improved"]
+    kind: Literal["fired", "worsened", "resolved", "improved"]
     metric: str
     onset_at: datetime
     before: float | None = None
@@ -70,6 +72,7 @@ class Detector:
         self.metrics, self._warm, self._live = list(metrics), warm, live
         self._rows = {metric.name: row for row, metric in enumerate(metrics)}
         self._scale = baseline.Scale(metrics)
+        self._ranked = np.array([metric.ranked for metric in metrics], bool)
         self._weights = np.array([WEIGHTS.get(metric.name, 1.0) for metric in metrics])
         self._enough = np.array([ENOUGH if metric.min_change and not live else np.inf for metric in metrics])[:, None]
         self._ledger = Ledger(len(metrics), state.get("keys", ()))
@@ -139,98 +142,99 @@ class Detector:
         self._began = self._began or self._times[0]
         each[SEEN] += sums[COUNT]
 
-        betting = watched & (tally[COUNT] > 0) & ~firing[:, None]
+        if firing.any():  # what is watched for now is a further fall, from the level of the incident
+            limit[WORSE, firing], watched_now = self._incident_limits(limit[WORSE, firing], firing)
+            betting = watched & ~firing[:, None]
+            betting[WORSE, firing] = watched[WORSE, firing] & watched_now
+        else:
+            betting = watched
+        betting = betting & (tally[COUNT] > 0)
         excess = (results[BAD] - batch.per_result(limit)) * (results[COUNT] * batch.per_result(betting))
         logs = bank.log_factors(table, batch, excess, limit)
         if self._live and self._times[-1] - self._began < FIRST_DAYS:
             logs *= (FIRST_DAYS_RUNS / np.maximum(sums[COUNT], FIRST_DAYS_RUNS))[:, None]
-        total, blip = bank.settle(each[SUITE], table, logs, betting, not rerun)
+        total, blip = bank.settle(each[SUITE], table, logs, betting, not rerun, FADE[self._live])
         each[BLIPS] = (each[BLIPS] + 1) * blip
         if self._live:
-            baseline.note_swing(each[SWING], tally, mean, betting & ~blip[..., None])
+            baseline.note_swing(each[SWING], tally, mean, betting & ~(blip | firing)[..., None])
 
-        weights = self._weights * (each[SEEN, WORSE] > 0)
-        threshold = max(weights.sum(), 1) / (allowance * self._weights)
+        threshold = max(self._weights[each[SEEN, WORSE] > 0].sum(), 1) / (allowance * self._weights)
         each[TOTAL] = total / np.minimum(SUSPICION, threshold / 4)
-        self._learn(tally, watched[WORSE], blip[WORSE] | blip[BETTER], firing)
+        unusual = blip[WORSE] | blip[BETTER]
+        if (((each[TOTAL, WORSE] >= 1) | firing) & ~self._ranked).any():
+            # A broken agent is often cheap and quick. Were that learned, its repair would page.
+            unusual |= self._ranked
+            total[BETTER, self._ranked] = each[SUITE, BETTER, self._ranked] = each[TOTAL, BETTER, self._ranked] = 0
+            table[EVIDENCE.start : AGE.stop, BETTER, self._ranked] = 0
+        calm = (each[TOTAL] < 1).all(axis=0) & ~firing
+        baseline.learn(table, tally, calm, unusual, firing[:, None] & watched[WORSE], self._warm, self._enough)
         if (over := total >= threshold).any():
             for row in over.any(axis=0).nonzero()[0]:
-                changes.append(self._fire(row) if over[WORSE, row] else self._improve(row, limit, watched))
+                changes += self._conclude(row, WORSE if over[WORSE, row] else BETTER)
         return changes
 
     def _limits(self) -> tuple[Array, Array, Mask]:
+        """Each case's usual badness, its limit, and whether it is watched."""
         table, tolerance = self._ledger.table, self._scale.tolerance
         if self._live:
             tolerance = np.maximum(tolerance, baseline.swing_tolerance(self._each[SWING]))
-        mean = baseline.usual(table)
-        limit = baseline.limits(table, mean, tolerance, self._cases, self._warm)
-        return mean, np.minimum(limit, baseline.HOPELESS), limit <= baseline.HOPELESS
+        mean, limit = baseline.limits(table[LEARNED][PLAIN], table[LEARNED][COUNT], tolerance, self._cases, self._warm)
+        limit = np.where(table[OLD_LIMIT] > 0, np.minimum(limit, table[OLD_LIMIT]), limit)
+        return mean, np.minimum(limit, HOPELESS), limit <= HOPELESS
 
-    def _learn(self, tally: Array, watched: Mask, blip: Mask, firing: Mask) -> None:
-        table = self._ledger.table
-        learned, pending, held = table[LEARNED], table[PENDING], table[HELD]
-        wanted = tally * (learned[COUNT, WORSE] < self._enough)
-        calm = (self._each[TOTAL] < 1).all(axis=0) & ~firing
-        if calm.all() and not blip.any():
-            learned += pending + wanted
-            pending[:] = held[:] = 0
-            return
-        held += tally * ~firing[:, None]
-        held *= ~calm[:, None]
-        pending += wanted * (~blip[:, None] & ~(firing[:, None] & watched))
-        trusted = calm[:, None] | (learned[COUNT, WORSE] < self._warm) & ~(firing[:, None] & watched)
-        learned += pending * trusted
-        pending *= ~trusted
+    def _incident_limits(self, normal: Array, firing: Mask) -> tuple[Array, Mask]:
+        held = self._ledger.table[HELD, WORSE][:, firing]
+        _, limit = baseline.limits(held[BAD], held[COUNT], INCIDENT_TOLERANCE, self._cases, self._warm)
+        return limit.clip(normal, HOPELESS), limit <= HOPELESS
 
-    def _describe(self, kind: Literal["fired", "improved"], row: int) -> Change:
-        direction = WORSE if kind == "fired" else BETTER
+    def _conclude(self, row: int, direction: int) -> list[Change]:
+        """The evidence has reached the threshold."""
+        metric, table = self.metrics[row], self._ledger.table[:, :, row]
+        was_firing = self._each[FIRING, WORSE, row] > 0
+        change = self._describe("improved" if direction == BETTER else "worsened" if was_firing else "fired", row)
+        if change.among and 2 * len(change.keys) < self._cases and not was_firing and _too_small(metric, change):
+            table[..., [self._ledger.columns[key] for key in change.keys]] = 0  # these few learn their new level
+            self._clear(row)
+            return []
+        if direction == BETTER:
+            _, limit, watched = self._limits()
+            self.accept(metric.name)
+            table[OLD_LIMIT, WORSE] = 0 if metric.ranked else limit[WORSE, row] * watched[WORSE, row]
+            return [change]
+        if was_firing:  # the new level has to be learned before a third fall can show
+            table[HELD] *= (self._warm / 4) / np.maximum(table[HELD][COUNT], self._warm / 4)
+        self._clear(row)
+        self._each[FIRING, WORSE, row] = 1
+        return [change]
+
+    def _describe(self, kind: Literal["fired", "worsened", "improved"], row: int) -> Change:
+        direction = BETTER if kind == "improved" else WORSE
         table = self._ledger.table[:, direction, row]
         rounds = min(bank.rounds_since_onset(self._each[SUITE, direction, row], table), len(self._times))
         count, total = np.sum([sums[:, row] for sums in list(self._trail)[-rounds:]], axis=0)
-        keys, among = self._moved(row, direction), None
-        if keys and self._moved(row, direction, sure=True):
-            theirs = table[HELD][COUNT] * np.isin(list(self._ledger.columns), keys)
-            then, now = _mean(table[LEARNED], theirs), _mean(table[HELD], theirs)
+        keys, among, mix = self._moved(row, direction), None, table[HELD][COUNT]
+        if kind == "worsened":  # the incident's totals hardly show the latest cases
+            latest = zip(self._ledger.columns, table[EVIDENCE].sum(axis=0), strict=True)
+            keys = tuple(dict.fromkeys([*(key for key, evidence in latest if evidence >= SUSPICION), *keys]))
+        elif self._moved(row, direction, sure=True):
+            theirs = mix * np.isin(list(self._ledger.columns), keys)
+            then, now = baseline.mean_value(table[LEARNED], theirs), baseline.mean_value(table[HELD], theirs)
             among = None if then is None or now is None else (then, now)
-        return Change(
-            kind,
-            self.metrics[row].name,
-            datetime.fromtimestamp(self._times[-rounds], UTC),
-            _mean(table[LEARNED], table[HELD][COUNT]),  # in today's mix of cases
-            float(total / count) if count else None,
-            int(count),
-            keys,
-            "drift" if kind == "fired" else "improvement",
-            among,
-        )
+        onset_at = datetime.fromtimestamp(self._times[-rounds], UTC)
+        before, after = baseline.mean_value(table[LEARNED], mix), float(total / count) if count else None
+        rule: Rule = "improvement" if kind == "improved" else "drift"
+        return Change(kind, self.metrics[row].name, onset_at, before, after, int(count), keys, rule, among)
 
     def _moved(self, row: int, direction: int = WORSE, *, sure: bool = False) -> tuple[str, ...]:
         _, limit, watched = (array[direction, row] for array in self._limits())
-        held = self._ledger.table[HELD, direction, row]
+        held, keys = self._ledger.table[HELD, direction, row], list(self._ledger.columns)
         columns = recovery.damaged(held, limit, watched)
-        if not columns and not sure:  # a drop that is spread thinly
-            excess = (held[BAD] - held[COUNT] * limit) * watched
-            columns = [column for column in np.argsort(-excess, kind="stable") if excess[column] > 0.5]
-        keys = list(self._ledger.columns)
-        return tuple(keys[column] for column in columns)
-
-    def _fire(self, row: int) -> Change:
-        change = self._describe("fired", row)
-        self._clear(row)
-        self._each[FIRING, WORSE, row] = 1
-        return change
+        return tuple(keys[it] for it in (columns if columns or sure else recovery.dented(held, limit, watched)))
 
     def _resolve(self, row: int, at: datetime) -> Change:
         self._clear(row)
         self._ledger.table[HELD, :, row] = 0
         return Change("resolved", self.metrics[row].name, at)
-
-    def _improve(self, row: int, limit: Array, watched: Mask) -> Change:
-        change = self._describe("improved", row)
-        self.accept(change.metric)
-        if not self.metrics[row].ranked:
-            self._ledger.table[OLD_LIMIT, WORSE, row] = limit[WORSE, row] * watched[WORSE, row]
-        return change
 
     def _clear(self, row: int) -> None:
         for layers in (PENDING, EVIDENCE, AGE):
@@ -239,19 +243,13 @@ class Detector:
 
     def accept(self, metric: str) -> None:
         """Take the present level as normal: the baseline starts again from the results since the change."""
-        if (row := self._rows.get(metric)) is None:
-            return
-        table = self._ledger.table[:, :, row]
-        recent = table[HELD, WORSE].copy()
-        table[:] = 0
-        if not self.metrics[row].ranked:  # ranks need a new reference
-            table[LEARNED, WORSE] = table[LEARNED, BETTER] = recent
-            table[LEARNED, BETTER][PLAIN:] = recent[COUNT] - recent[PLAIN:]
-        self._clear(row)
+        if (row := self._rows.get(metric)) is not None:
+            baseline.relearn(self._ledger.table[:, :, row], self.metrics[row])
+            self._clear(row)
 
     def forget(self, at: datetime, edited: Mapping[str, Sequence[str]]) -> list[Change]:
         """Start afresh on these keys, each for these metrics. An alert that rested on them alone is resolved."""
-        hurt = {name: self._moved(self._rows[name]) for name in self.firing}
+        hurt = {name: self._moved(self._rows[name]) for name in self.firing | self.suspicious}
         for key, names in edited.items():
             if key in self._ledger.columns:
                 self._ledger.table[:, :, [self._rows[name] for name in names], self._ledger.columns[key]] = 0
@@ -261,7 +259,9 @@ class Detector:
             row = self._rows[name]
             rest = self._ledger.table[HELD, WORSE, row], limit[row], watched[row]
             touched = not watched[row].any() or any(name in edited.get(key, ()) for key in hurt[name])
-            if touched and not recovery.damaged(*rest) and recovery.excess_in_deviations(*rest) < 2:
+            if touched and name not in self.firing:
+                self._each[SUITE, :, row] = 0  # the bets on the whole suite cannot give back one case's share
+            elif touched and not recovery.damaged(*rest) and recovery.excess_in_deviations(*rest) < 2:
                 changes.append(self._resolve(row, at))
         return changes
 
@@ -296,7 +296,7 @@ class Detector:
 
     def baseline(self, metric: str) -> float | None:
         learned = self._ledger.table[LEARNED, WORSE, self._rows[metric]]
-        return _mean(learned, learned[COUNT] if self._live else np.ones(learned.shape[-1]))
+        return baseline.mean_value(learned, learned[COUNT] if self._live else np.ones(learned.shape[-1]))
 
     def results_to_learn(self, metric: str) -> int:
         """How many more results of each key it takes until half of those in the last round are watched."""
@@ -306,8 +306,9 @@ class Detector:
         return max(0, self._warm - int(known[len(known) // 2])) if len(known) else self._warm
 
 
-def _mean(tally: Array, weights: Array) -> float | None:
-    weights = weights * (tally[COUNT] > 0)
-    if not weights.any():
-        return None
-    return float(np.average(tally[VALUE] / np.maximum(tally[COUNT], 1), weights=weights))
+def _too_small(metric: Metric, change: Change) -> bool:
+    """Whether the mean has moved by less than `min_change`."""
+    if not (metric.min_change and change.before and change.after):
+        return False
+    ratio = change.after / change.before
+    return (ratio if change.kind == "fired" else 1 / ratio) < 1 + metric.min_change

@@ -17,6 +17,12 @@ def damaged(tally: Array, limit: Array, watched: Mask) -> list[int]:
     return [int(column) for column in np.argsort(-surprise, kind="stable") if sure[column]]
 
 
+def dented(tally: Array, limit: Array, watched: Mask) -> list[int]:
+    """The cases that did badly, perhaps by chance, for a drop that is spread too thinly to single any out."""
+    excess = (tally[BAD] - tally[COUNT] * limit) * watched
+    return [int(column) for column in np.argsort(-excess, kind="stable") if excess[column] > 0.5]
+
+
 def excess_in_deviations(tally: Array, limit: Array, watched: Mask) -> float:
     count = tally[COUNT] * watched
     excess = (tally[BAD] * watched - count * limit).sum()

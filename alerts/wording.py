@@ -65,7 +65,7 @@ def _hidden_in_the_mean(metric: Metric, change: "Change") -> bool:
     """One broken case among many may move the mean by less than chance does."""
     if change.before is None or change.after is None:
         return False
-    rose = metric.lower_is_better == (change.kind == "fired")
+    rose = metric.lower_is_better != (change.kind == "improved")
     return (change.after > change.before) != rose or metric.show(change.before) == metric.show(change.after)
 
 

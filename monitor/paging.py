@@ -69,6 +69,10 @@ def page(monitor: Monitor, tx: Tx, finding: Finding, *, notify: bool, ignoring: 
             alert = replace(_alert(tx, finding, change), resolved_at=at)
             alerts.save(tx, [alert])
             news.append(alert.incident_id)
+        elif change.kind == "worsened":
+            for alert in lasting:
+                if (alert.rule, alert.metric) == ("drift", change.metric):
+                    _worsen(monitor, tx, alert, _alert(tx, finding, change), notify)
     for incident_id in dict.fromkeys(news) if notify else ():
         notices.tell(monitor, tx, incident_id)
 
@@ -86,6 +90,15 @@ def _open(monitor: Monitor, tx: Tx, fired: list[Alert], others: list[Incident], 
     alerts.save(tx, [replace(alert, incident_id=lead.incident_id) for alert in fired])
     alerts.set_explanation(tx, lead.incident_id, explanation.to_json())
     return lead.incident_id
+
+
+def _worsen(monitor: Monitor, tx: Tx, alert: Alert, latest: Alert, notify: bool) -> None:
+    """Whoever acknowledged the first fall has not heard of this one."""
+    details = (f"It was already firing: {alert.summary}", *latest.details)
+    figures = {name: getattr(latest, name) for name in ("summary", "after", "n", "cases", "run_id")}
+    alerts.save(tx, [replace(alert, **figures, details=details, acknowledged_at=None)])
+    if notify:
+        notices.tell(monitor, tx, alert.incident_id, "update")
 
 
 def _explain_again(monitor: Monitor, tx: Tx, incident: Incident, at: datetime, notify: bool) -> None:
@@ -106,7 +119,7 @@ def _alert(tx: Tx, finding: Finding, change: Change) -> Alert:
     source: AlertSource = "canary" if finding.stream == "canary" else "traffic"
     topic = Topic(round.agent, source, change.metric, rule=change.rule)
     summary = wording.headline(round.agent, source, change)
-    failure = _worst_run(finding.runs, change) if change.kind == "fired" else None
+    failure = _worst_run(finding.runs, change) if change.kind != "improved" else None
     failure = runs.get(tx, round.agent, str(failure.id)) if failure else None  # now with its words
     return replace(
         notices.draft(tx, topic, summary, "notice", round.started_at, min(change.onset_at, round.started_at)),

@@ -10,6 +10,8 @@ from ..store import alerts, counters, outbox, rounds, runs
 from ..store.database import Tx
 from ..store.rounds import Round
 from .context import Monitor
+from .judge_health import judge_agreements
+from .workers import waiting_jobs
 
 
 @dataclass
@@ -18,7 +20,7 @@ class Readings:
     rounds: list[Round] = field(default_factory=list)
     case_scores: dict[tuple[str, str], float | None] = field(default_factory=dict)
     versions: list[tuple[str, str, str]] = field(default_factory=list)  # agent, commit, served model
-    judge_agreement: dict[str, float | None] = field(default_factory=dict)
+    judge_agreement: dict[str, float] = field(default_factory=dict)
     alerts: dict[tuple[str, str, str, str], int] = field(default_factory=dict)
     queues: dict[str, int] = field(default_factory=dict)
     outbox: dict[str, int] = field(default_factory=dict)
@@ -48,6 +50,8 @@ def readings(monitor: Monitor) -> Readings:
         for alert in alerts.alerts(tx, firing=True):
             found.alerts[alert.agent, alert.source, alert.metric, alert.severity] = 1
         found.outbox = {channel.name: 0 for channel in monitor.config.notify} | outbox.waiting(tx)
+    found.judge_agreement = judge_agreements(monitor)
+    found.queues = waiting_jobs(monitor)
     return found
 
 
