@@ -1,0 +1,253 @@
+"""Seeded, simulated incidents through the whole monitor: store, detector, re-runs, probes, anchors and cause.
+
+    .venv/bin/python benchmarks/causes.py [--incidents 240] [--seed 0]
+
+An agent has 30 canary cases every 15 minutes and 60 traffic runs a round, a judge with 50 anchors, and an hourly
+probe. Four harmless commits land a day and a harmless model change a month. Only the agent's runs and the models'
+replies are simulated.
+"""
+
+import argparse
+import json
+import random
+import re
+import shutil
+import sys
+import tempfile
+from collections import Counter
+from datetime import UTC, datetime, timedelta
+from itertools import product
+from pathlib import Path
+from uuid import uuid4
+
+sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
+
+from endpoints import QUANTIZED, Simulated
+
+from coalmine.collectors.model_calls import ModelReply
+from coalmine.evals.grade import failing, passing
+from coalmine.evals.run import AgentRun
+from coalmine.monitor.assess import assess
+from coalmine.monitor.config import parse_config
+from coalmine.monitor.context import Monitor
+from coalmine.monitor.judge_drift import judge_anchors
+from coalmine.monitor.judging import version_of
+from coalmine.monitor.probing import check_probe
+from coalmine.store import alerts, runs
+
+KINDS = {
+    "bad commit": "commit",
+    "named model change": "provider",
+    "silent model change": "provider",
+    "judge change": "judge",
+    "outage": "outage",
+    "traffic shift": "traffic",
+}
+DROPS = ("8 points", "3 points", "one case", "three cases")
+ANSWERS = ("commit", "provider", "judge", "outage", "traffic", "unknown", "no alert")
+RATES = [0.995] * 20 + [0.98] * 5 + [0.9, 0.85, 0.8, 0.6, 0.0]
+MEAN = sum(RATES) / len(RATES)
+TOPICS = [f"topic{first}{second}" for first, second in product("abcdefg", "abcde")]
+ROUND, DAY = timedelta(minutes=15), 96
+HISTORY, HISTORIES, PATIENCE = 4 * DAY, 2, 2 * DAY
+TRAFFIC, TIMEOUTS, JUDGE_NOISE, PROBES_MISS = 60, 0.002, 0.01, 0.1
+CONFIG = {
+    "agents": {"agent": {}},
+    "judge": {"model": "judge", "anchors": "anchors.jsonl"},
+    "probes": [{"model": "prod-model"}],
+}
+
+
+class World:
+    def __init__(self, folder, history, seed, tick=0, commit=0):
+        self.random, self.seed, self.tick, self.commit = random.Random(seed), seed, tick, commit
+        self.now = self.start_of(tick)
+        self.provider = Simulated(seed=history)
+        self.provider.random.bit_generator.advance(self.random.getrandbits(64))
+        self.broken, self.harsh, self.failing = ([0.0] * len(RATES) for _ in range(3))  # shares of good runs lost
+        self.extra_traffic = (0.0, [], 1.0)  # its share, its kinds and its pass rate
+        self.monitor = Monitor(parse_config(CONFIG, folder), now=lambda: self.now, complete=self.complete)
+        self.judge_version = version_of(self.monitor.config.judge)
+
+    @staticmethod
+    def start_of(tick):
+        return datetime(2026, 1, 1, tzinfo=UTC) + tick * ROUND
+
+    def complete(self, request):
+        if request.model != "judge":
+            return self.provider(request)
+        outcome, case, item = re.search(r"(good|bad) answer (\d+) (\d+)", request.messages[0]["content"]).groups()
+        # Anchors are judged by several threads, so each verdict has a generator of its own.
+        self.asked[item] += 1
+        noise = random.Random(f"{self.seed} {self.now} {item} {self.asked[item]}")
+        verdict = self.verdict(outcome == "good", int(case), random.Random(f"{self.seed} {item}"), noise)
+        return ModelReply(json.dumps({"reason": "simulated", "score": int(verdict)}))
+
+    def verdict(self, good, case, item, noise):
+        """A changed judge fails some good runs, always the same ones. Any judge errs now and then."""
+        return (good and item.random() >= self.harsh[case]) != (noise.random() < JUDGE_NOISE)
+
+    def run(self, source, round_id, case, rate, rerun=False):
+        draw, known = self.random.random, case < len(RATES)
+        down = draw() < TIMEOUTS + (self.failing[case] if known else 0)
+        good = draw() < rate * (1 - (self.broken[case] if known else 0))
+        grades = {"truth": passing("simulated") if good else failing("simulated")}
+        if source == "canary" and not down:
+            judged = passing if self.verdict(good, case, self.random, self.random) else failing
+            grades["judge"] = judged("simulated", self.judge_version)
+        return AgentRun(
+            TOPICS[case] if source == "canary" else None,
+            id=uuid4().hex,
+            agent="agent",
+            source=source,
+            round_id=round_id,
+            rerun=rerun,
+            started_at=self.now + (draw() * ROUND if source == "traffic" else timedelta()),
+            input=f"Please help with {TOPICS[case]}",
+            status="timeout" if down else "ok",
+            commit=f"c{self.commit:06}",
+            requested_model="prod-model",
+            served_model=None if down else self.provider.served_model,
+            system_fingerprint=None if down else f"fp_{self.tick // 30 + self.random.randrange(5)}",
+            grades=grades,
+        )
+
+    def store(self, batch, closes_at):
+        with self.monitor.store.write() as tx:
+            runs.add(tx, batch, lambda _: closes_at)
+
+    def live(self, then=lambda: None):
+        """One schedule interval. `then` is called after each assessment."""
+        self.now, self.asked = self.start_of(self.tick), Counter()
+        self.commit += self.random.random() < 4 / DAY
+        if self.random.random() < 1 / (30 * DAY):
+            self.provider.served_model += "-b"
+        if self.tick % 4 == 0:
+            check_probe(self.monitor, self.monitor.config.probes[0])
+        if self.tick % 24 == 0:
+            judge_anchors(self.monitor, "agent")
+        share, kinds, rate = self.extra_traffic
+        cases = [self.random.randrange(len(RATES)) for _ in range(TRAFFIC)]
+        mix = [(self.random.choice(kinds), rate) if self.random.random() < share else (c, RATES[c]) for c in cases]
+        traffic = [self.run("traffic", str(self.tick), *each) for each in mix]
+        cases, rerun = range(len(RATES)), 0
+        while cases:
+            self.now += timedelta(seconds=30)
+            self.store([self.run("canary", f"{self.tick}.{rerun}", c, RATES[c], rerun > 0) for c in cases], self.now)
+            cases, rerun = [TOPICS.index(task) for task in assess(self.monitor, "agent").rerun], rerun + 1
+            then()
+        self.tick += 1
+        self.store(traffic, self.start_of(self.tick))
+
+    def strike(self, kind, drop):
+        points = {"8 points": 0.08, "3 points": 0.03}.get(drop)
+        lost = [points / MEAN if points else 0.0] * len(RATES)
+        if drop == "one case":
+            lost[self.random.randrange(20)] = 1.0
+        elif drop == "three cases":
+            for case in self.random.sample(range(20, 25), 3):
+                lost[case] = 1 - 0.6 / 0.98
+        if kind == "judge change":
+            self.harsh = lost
+        elif kind == "outage":
+            self.failing = lost
+        elif kind == "traffic shift":  # more of a hard kind of request, or new kinds
+            new = {"one case": (1 / 30, [30], 0.0), "three cases": (3 / 30, [30, 31, 32], 0.6)}
+            self.extra_traffic = new.get(drop) or (points / (MEAN - 0.6), [RATES.index(0.6)], 0.6)
+        else:
+            self.broken = lost
+            self.commit += 1000 * (kind == "bad commit")
+            self.provider.served_model += "-c" * (kind == "named model change")
+            if kind == "named model change" or (kind == "silent model change" and self.random.random() >= PROBES_MISS):
+                self.provider.change = QUANTIZED
+
+    def incident(self, since):
+        """The first incident on the agent's runs."""
+        with self.monitor.store.read() as tx:
+            found = reversed(alerts.incidents(tx, "agent", since=since))
+        return next((it for it in found if it.explanation and it.fired_at >= since - ROUND), None)
+
+
+def healthy_history(folder, history):
+    folder.mkdir()
+    draw = random.Random(history)
+    with (folder / "anchors.jsonl").open("w") as file:
+        for item in range(50):
+            case = item * len(RATES) // 50
+            good = draw.random() < RATES[case]
+            answer = f"{'good' if good else 'bad'} answer {case} {item}"
+            print(
+                json.dumps({"input": TOPICS[case], "final_answer": answer, "label": ("fail", "pass")[good]}), file=file
+            )
+    world = World(folder, history, f"history {history}")
+    for _ in range(HISTORY):
+        world.live()
+    world.monitor.store.close()
+    return world.commit, world.provider.served_model
+
+
+def play(world, kind, drop):
+    """The incident when it is first raised and an hour later, and the commit that ran at its onset."""
+    for _ in range(world.random.randrange(4, 28)):
+        world.live()
+    world.strike(kind, drop)
+    since, first = world.start_of(world.tick), []
+
+    def look():
+        if not first and (incident := world.incident(since)):
+            first.append(incident)
+
+    world.live(look)
+    commit = f"c{world.commit:06}"
+    for _ in range(PATIENCE):
+        if first:
+            break
+        world.live(look)
+    for _ in range(4 * len(first)):
+        world.live()
+    return next(iter(first), None), world.incident(since), commit
+
+
+def show(title, counts):
+    print(f"\n{title}\n\n| Planted | {' | '.join(ANSWERS)} |\n|---|{'--:|' * len(ANSWERS)}")
+    for kind in KINDS:
+        print(f"| {kind} | {' | '.join(str(counts[kind, answer]) for answer in ANSWERS)} |")
+    total, right = counts.total(), sum(counts[pair] for pair in KINDS.items())
+    wrong = total - right - sum(counts[kind, answer] for kind in KINDS for answer in ("unknown", "no alert"))
+    print(f"\nRight: {right} of {total} ({right / total:.1%}). Wrong: {wrong} ({wrong / total:.1%}).")
+
+
+def main(incidents, seed):
+    at_first, later, extras = Counter(), Counter(), Counter()
+    plans = list(product(DROPS, KINDS))
+    with tempfile.TemporaryDirectory() as scratch:
+        seeds = [seed * HISTORIES + number for number in range(HISTORIES)]
+        ends = {history: healthy_history(Path(scratch, str(history)), history) for history in seeds}
+        for number in range(incidents):
+            (drop, kind), history = plans[number % len(plans)], seeds[number // len(plans) % HISTORIES]
+            folder = shutil.copytree(Path(scratch, str(history)), Path(scratch, "incident"))
+            world = World(folder, history, f"{seed} {number}", HISTORY, ends[history][0])
+            world.provider.served_model = ends[history][1]
+            first, last, commit = play(world, kind, drop)
+            world.monitor.store.close()
+            shutil.rmtree(folder)
+            at_first[kind, first.cause if first else "no alert"] += 1
+            later[kind, last.cause if last else "no alert"] += 1
+            if last and kind == "bad commit":
+                extras["bad commits whose very commit is named"] += commit in last.explanation["headline"]
+            if last and kind == "judge change":
+                extras["judge changes that paged"] += "page" in (first.severity, last.severity)
+            causes = [each.cause if each else "no alert" for each in (first, last)]
+            note = last.explanation if last and set(causes) != {KINDS[kind]} else ""
+            print(f"{number}: {kind}, {drop}: {' then '.join(causes)} {note}", file=sys.stderr)
+    show("When the incident is first raised", at_first)
+    show("An hour later", later)
+    for name, count in extras.items():
+        print(f"{name.capitalize()}: {count}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--incidents", type=int, default=240)
+    parser.add_argument("--seed", type=int, default=0)
+    main(**vars(parser.parse_args()))
