@@ -3,31 +3,46 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
+from decimal import Decimal
 from typing import Any
 
 from .answer import fold
 
 # Only ASCII continues a word: Chinese and Japanese put no space around an id or a name.
-_WORD = "0-9a-z"
-_GROUPED_DIGITS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
+_INSIDE_WORD = re.compile(r"(?<=[0-9a-z])[0-9a-z]")
+_NUMBER = re.compile(r"(?<![0-9a-z])[0-9]+(?:,[0-9]{3}(?![0-9]))*(?:\.[0-9]+)?")
 
 
-def searchable(value: Any) -> str:
-    """All the text and numbers in a value, keys too, made ready for `mentions`."""
-    return fold("\n".join(str(leaf) for leaf in leaves(value, keys=True)))
+class Mentions:
+    """All the text and numbers in the values added so far, keys too."""
+
+    def __init__(self, *values: Any) -> None:
+        self._texts: list[str] = []
+        self._numbers: set[Decimal] = set()
+        self._unread = list(values)
+
+    def add(self, value: Any) -> None:
+        self._unread.append(value)
+
+    def __contains__(self, value: object) -> bool:
+        """Only as a whole: AA12 is not in AA123, nor 5 in 5.75. 1200 is in $1,200.00."""
+        if self._unread:
+            self._texts.append(fold("\n".join(map(str, leaves(self._unread, keys=True)))))
+            for number in _NUMBER.findall(self._texts[-1]):  # 101,102 may be one number or two
+                self._numbers.update(map(Decimal, [number.replace(",", ""), *number.split(",")]))
+            self._unread = []
+        if isinstance(value, (int, float)):
+            return Decimal(str(value)).copy_abs() in self._numbers
+        wanted = fold(str(value).strip())
+        return not wanted or any(_stands_in(text, wanted) for text in reversed(self._texts))
 
 
-def mentions(text: str, value: str | float) -> bool:
-    """Whether `value` stands in `text` as a whole: AA12 is not in AA123, nor 5 in 5.75."""
-    if isinstance(value, str):
-        wanted = fold(value.strip())
-        before = f"(?<![{_WORD}])" if re.match(f"[{_WORD}]", wanted) else ""
-        after = f"(?![{_WORD}])" if re.match(f"[{_WORD}]", wanted[-1:]) else ""
-        return wanted in text and re.search(before + re.escape(wanted) + after, text) is not None
-    digits = str(value).removesuffix(".0")
-    zeros = "0*" if "." in digits else r"(\.0+)?"
-    number = re.compile(rf"(?<![{_WORD}])(?<!\d\.)0{{0,3}}{re.escape(digits)}{zeros}(?!\.?\d)")
-    return bool(number.search(text) or number.search(_GROUPED_DIGITS.sub("", text)))
+def _stands_in(text: str, wanted: str) -> bool:
+    start = -1
+    while (start := text.find(wanted, start + 1)) >= 0:
+        if not _INSIDE_WORD.match(text, start) and not _INSIDE_WORD.match(text, start + len(wanted)):
+            return True
+    return False
 
 
 def leaves(value: Any, keys: bool = False) -> Iterator[Any]:

@@ -3,7 +3,7 @@
 from .case import CaseLike, as_case
 from .grade import NOTHING_TO_CHECK, Grade, passing, ungraded
 from .matching import show
-from .mentions import mentions, searchable
+from .mentions import Mentions
 from .run import AgentRun
 
 VERSION = "1"  # raised whenever a run could get another verdict
@@ -17,8 +17,8 @@ def grade_recall(run: AgentRun, case: CaseLike) -> Grade:
     missing: dict[str, list[str]] = {}
     for tool, ids in expected.items():
         calls = [call for call in run.tool_calls if call.name == tool]
-        returned = searchable([call.result for call in calls])
-        if absent := [wanted for wanted in ids if not mentions(returned, wanted)]:
+        returned = Mentions([call.result for call in calls])
+        if absent := [wanted for wanted in ids if wanted not in returned]:
             if any(call.result is None and not call.error for call in calls):
                 return ungraded(f"the results of {tool} were not recorded", VERSION)
             missing[tool] = absent

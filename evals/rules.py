@@ -9,7 +9,7 @@ from .case import Case
 from .fingerprint import fingerprint
 from .grade import NOTHING_TO_CHECK, Grade, failing, passing, ungraded
 from .matching import show
-from .mentions import leaves, mentions, searchable
+from .mentions import Mentions, leaves
 from .reasons import list_faults
 from .run import AgentRun, ToolCall
 from .truth import forbidden_calls
@@ -73,22 +73,18 @@ class Rules:
 
     def _ungrounded(self, run: AgentRun, case: Case | None) -> Iterator[tuple[str, str, Any, bool]]:
         request = case.input if run.input is None and case else run.input
-        unread: list[Any] = [request, run.history]
-        said = ""
+        said = Mentions(request, run.history)
         all_recorded = request is not None or bool(run.history)
         for call in run.tool_calls:
             for argument in self._to_ground(call):
-                if unread:
-                    said += "\n" + searchable(unread)
-                    unread = []
                 for value in leaves(_at(call.args, argument.split("."))):
-                    if not isinstance(value, bool) and not mentions(said, value):
+                    if not isinstance(value, bool) and value not in said:
                         yield call.name, argument, value, all_recorded
                         if all_recorded:
                             return
             # An error's text grounds nothing: it often repeats the invented value.
             if not call.error:
-                unread.append(call.result)
+                said.add(call.result)
                 all_recorded = all_recorded and call.result is not None
 
 
