@@ -10,6 +10,7 @@ from datetime import datetime
 from ..evals.fingerprint import fingerprint
 from ..evals.run import AgentRun
 from ..store import runs as stored_runs
+from ..store import spending
 from ..store.database import StoreUnavailable
 from . import budget
 from .agents import run_trials
@@ -45,20 +46,20 @@ def unfinished(monitor: Monitor, batch: Batch) -> Batch:
 def run_batch(monitor: Monitor, batch: Batch, advance: Callable[[int], None] = lambda steps: None) -> None:
     cases = {case.task_id: case for case in monitor.cases(batch.agent)}
     trials = [(cases[task_id], trial) for task_id, trial in unfinished(monitor, batch).trials if task_id in cases]
-    stop = _Stop(monitor)
+    meter = _Meter(monitor)
 
     def on_run(run: AgentRun) -> None:
-        stop.spend(run.cost_usd)
+        meter.charge(run)
         advance(1)
 
     runs = [
         replace(run, id=batch.run_id(str(run.task_id), run.trial), round_id=batch.round_id, rerun=batch.rerun)
-        for run in run_trials(monitor, batch.agent, trials, "canary", on_run, stop)
+        for run in run_trials(monitor, batch.agent, trials, "canary", on_run, meter)
     ]
     if monitor.stopping.is_set():  # the next start takes up what is missing
         runs = [run for run in runs if run.status != "skipped"]
     runs = prepared(monitor, batch.agent, runs)
-    _patiently(monitor, lambda: keep(monitor, runs, lambda _: batch.closes_at, "own"))
+    _patiently(monitor, lambda: keep(monitor, runs, lambda _: batch.closes_at, "charged" if meter.charges else "own"))
     judge_stored(monitor, batch.agent, runs, "canary_judge")
 
 
@@ -74,17 +75,28 @@ def _patiently(monitor: Monitor, write: Callable[[], object]) -> None:
             log.warning("waiting for the database", extra={"cause": str(error)})
 
 
-class _Stop(threading.Event):
-    """Set at shutdown, or once these runs have cost what was left of the day's budget."""
+class _Meter(threading.Event):
+    """Set at shutdown, or when the day's budget is spent.
+
+    Under a budget each run is charged as it ends, so that rounds elsewhere see it, and a killed round is paid for.
+    """
 
     def __init__(self, monitor: Monitor) -> None:
         super().__init__()
-        self.stopping = monitor.stopping
-        cap = monitor.config.daily_budget_usd
-        self.left = float("inf") if cap is None else cap - (budget.outlook(monitor).today_usd or 0.0)
+        self.monitor = monitor
+        self.charges = monitor.config.daily_budget_usd is not None
+        if not budget.allows(monitor, "trial"):
+            self.set()
 
-    def spend(self, usd: float | None) -> None:
-        self.left -= usd or 0.0
+    def charge(self, run: AgentRun) -> None:
+        if self.charges:
+            _patiently(self.monitor, lambda: self._charge(run))
 
     def is_set(self) -> bool:
-        return self.stopping.is_set() or round(self.left, 9) <= 0
+        return super().is_set() or self.monitor.stopping.is_set()
+
+    def _charge(self, run: AgentRun) -> None:
+        with self.monitor.store.write() as tx:
+            spending.charge_runs(tx, [run], "own")
+            if not budget.allows(self.monitor, "trial"):
+                self.set()

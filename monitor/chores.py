@@ -7,11 +7,15 @@ from typing import NamedTuple
 from ..alerts.alert import Topic
 from ..store import alerts
 from . import notices
+from .assembly import assemble
 from .assess import assess
 from .budget import check_budget
 from .channel_health import check_channels
 from .context import Monitor
 from .deliver import deliver
+from .incidents import remind
+from .silence import check_silence
+from .traffic_judge import judge_traffic
 
 
 class Chore(NamedTuple):
@@ -25,7 +29,11 @@ def chores(monitor: Monitor) -> list[Chore]:
     return [
         Chore("deliver", 1, partial(deliver, wait=False)),
         *(Chore(f"assess {agent}", 3, partial(assess, agent=agent)) for agent in monitor.config.agents),
+        Chore("assemble", 1, assemble),
+        Chore("judge traffic", 2, judge_traffic, on_workers_too=True),
         Chore("cases", 5, check_cases),
+        Chore("silence", 60, check_silence),
+        Chore("reminders", 60, remind),
         Chore("budget", 60, check_budget),
         Chore("channels", 60, check_channels),
     ]

@@ -8,6 +8,7 @@ from datetime import datetime
 from functools import partial
 from typing import Literal
 
+from ..collectors.labels import read_labelled_runs
 from ..evals.errors import CannotMeasure, InputError
 from ..store import counters
 from ..store.database import StoreUnavailable
@@ -16,6 +17,7 @@ from .config import ProbeConfig, Schedule
 from .context import Monitor
 from .graders import graders_for
 from .ingest import round_id_at
+from .judge_drift import judge_anchors
 from .judging import rubric_of
 from .probing import check_probe, probe_name
 from .round import run_round
@@ -53,6 +55,9 @@ def _of_agent(monitor: Monitor, agent: str) -> Iterator[Duty]:
         yield Duty("canary", canary_name(agent), settings.schedule, partial(_scheduled_round, monitor, agent))
     if judge:
         rubric_of(judge)
+        if judge.anchors:
+            read_labelled_runs(judge.anchors)
+        yield Duty("judge", f"judge {agent}", judge.schedule, lambda _: judge_anchors(monitor, agent))
 
 
 def _scheduled_round(monitor: Monitor, agent: str, slot: datetime) -> None:
@@ -78,14 +83,15 @@ def due_slot(monitor: Monitor, duty: Duty) -> datetime | None:
 
 def do_if_due(monitor: Monitor, duty: Duty) -> None:
     with turn(monitor.store, duty.name) as ours:
-        if ours and (slot := due_slot(monitor, duty)):
-            # A fault in the work would come again, and cost again; only a lost database or a shutdown leaves it due.
-            if guarded(monitor, duty.name, partial(duty.work, slot)) and not monitor.stopping.is_set():
-                finish_slot(monitor.store, duty.name, slot)
+        if not ours or (slot := due_slot(monitor, duty)) is None:
+            return
+        # A fault in the work would come again, and cost again; only a lost database or a shutdown leaves it due.
+        if guarded(monitor, duty.name, partial(duty.work, slot)) and not monitor.stopping.is_set():
+            finish_slot(monitor.store, duty.name, slot)
 
 
 def guarded(monitor: Monitor, name: str, work: Callable[[], object]) -> bool:
-    """Log and count a failure instead of raising it. False if the database was away, so that it is worth another try."""
+    """Log and count a failure instead of raising it. False if the database was away: that is worth another try."""
     try:
         work()
         return True

@@ -1,5 +1,6 @@
 """Grading recorded runs with no store: by the config's settings if there is one, else by the defaults."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -7,11 +8,15 @@ from ..collectors.golden import load_cases
 from ..evals.case import Case
 from ..evals.errors import InputError
 from ..evals.grading import Graders, grade_run
+from ..evals.intervals import Estimate, pass_all
 from ..evals.run import AgentRun
+from ..evals.totals import Totals
 from .config import Config, find_config, load_config
 from .golden import Golden
 from .graders import graders_for
 from .prices import Prices
+
+MOST_K = 8
 
 
 class FileGrader:
@@ -21,6 +26,8 @@ class FileGrader:
         self._settings: dict[str | None, tuple[dict[str, Case], Graders]] = {}
         self._unknown: set[str] = set()
         self._outdated = 0
+        self._trials: dict[str, dict[str, Counter[bool]]] = defaultdict(lambda: defaultdict(Counter))
+        self.totals = Totals()
 
     @classmethod
     def open(cls, config_file: Path | None, agent: str | None, golden: str | None) -> "FileGrader":
@@ -37,7 +44,22 @@ class FileGrader:
         if cases and case is None:
             self._unknown.add(run.task_id or "(none)")
         self._outdated += bool(case and run.case_hash and run.case_hash != case.hash)
-        return grade_run(self._prices.priced(run), case, graders)
+        run = grade_run(self._prices.priced(run), case, graders)
+        self.totals = Totals.sum([self.totals, Totals.of(run)])
+        results = {"passed": run.passed} | {f"scores.{name}": score == 1 for name, score in run.scores.items()}
+        for metric, passed in results.items():
+            if run.task_id and passed is not None:
+                self._trials[metric][run.task_id][passed] += 1
+        return run
+
+    def pass_all(self) -> dict[str, list[Estimate]]:
+        """pass^1 to pass^k, where every case has k trials or more. A sender's score passes when it is 1."""
+        found = {}
+        for metric, cases in self._trials.items():
+            trials = [(results[True], results.total()) for results in cases.values()]
+            if (most := min(MOST_K, *(n for _, n in trials))) > 1:
+                found[metric] = [pass_all(trials, k) for k in range(1, most + 1)]
+        return found
 
     def remarks(self) -> Iterator[str]:
         """What would otherwise pass for a clean result."""
@@ -45,7 +67,7 @@ class FileGrader:
             names = ", ".join(sorted(self._unknown)[:5]) + (", …" if len(self._unknown) > 5 else "")
             yield f"note: no case has the task_id {names}; such runs got only the graders that need no case"
         if self._outdated:
-            yield f"note: {self._outdated:,} runs were made for another version of their case, and were not graded again"
+            yield f"note: {self._outdated:,} runs were made for another version of their case, so were not graded"
 
     def _settings_of(self, agent: str | None) -> tuple[dict[str, Case], Graders]:
         if self._config is None or agent not in self._config.agents:

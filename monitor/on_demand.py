@@ -13,6 +13,7 @@ from .channel_health import beat, check_channels
 from .context import Monitor
 from .deliver import deliver
 from .duties import canary_name
+from .incidents import remind
 from .round import run_round
 from .turns import finish_slot, turn
 
@@ -46,6 +47,7 @@ def require_measured(monitor: Monitor, round: Round) -> None:
 
 def send_what_is_due(monitor: Monitor) -> None:
     """What `serve` does in the background, once, for a `run` from cron."""
+    remind(monitor)
     check_budget(monitor)
     check_channels(monitor)
     deliver(monitor)

@@ -7,6 +7,7 @@ from sqlalchemy import Connection, inspect, text
 
 from ..evals.errors import InputError
 from .sql import lock
+from .tables import schema
 
 if TYPE_CHECKING:
     from .database import Store
@@ -35,6 +36,8 @@ def upgrade(store: "Store") -> None:
 
     with store.write() as tx:
         lock(tx, "migration")  # several processes may start at once
+        if _revision(tx) is None and (taken := set(schema().tables).intersection(inspect(tx).get_table_names())):
+            raise InputError(f"{store.url.database} is not a Coalmine database, and has its own table {min(taken)}")
         settings = config.Config(attributes={"connection": tx})
         settings.set_main_option("script_location", str(SCRIPTS).replace("%", "%%"))
         command.upgrade(settings, "head")

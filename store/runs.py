@@ -154,14 +154,8 @@ def _add(
         tx.execute(insert(run_contents), [{"run": keys[run.id], "contents": contents_of(run)} for run in new])
         rounds.extend(tx, new, closes_at, imported)
         rollups.apply(tx, versioned)
-        spending.add(
-            tx,
-            (
-                spending.Charge(agent, "agent", run.started_at, run.cost_usd, origin)
-                for run in new
-                if run.started_at and (run.status != "skipped" or run.cost_usd)
-            ),
-        )
+        if origin != "charged":
+            spending.charge_runs(tx, new, origin)
         if not imported:
             counters.count_runs(tx, new)
     late: dict[str, Late] = {}

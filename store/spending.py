@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from sqlalchemy import func, select
 
+from ..evals.run import AgentRun
 from . import counters
 from .database import Tx
 from .sql import upsert
@@ -14,7 +15,8 @@ from .tables.rollups import spending
 
 Purpose = Literal["agent", "judge", "probe"]
 # Who spent it: Coalmine itself, which is what a budget limits; runs that were sent to it; or imported history.
-Origin = Literal["own", "traffic", "imported"]
+# "charged" is for storing runs of our own whose cost was recorded as each ended; it adds no spending.
+Origin = Literal["own", "traffic", "imported", "charged"]
 
 
 class Charge(NamedTuple):
@@ -49,6 +51,11 @@ def add(tx: Tx, charges: Iterable[Charge]) -> None:
     ]
     upsert(tx, spending, rows, add=["usd", "calls", "unpriced"])
     counters.add(tx, live)
+
+
+def charge_runs(tx: Tx, runs: Iterable[AgentRun], origin: Origin) -> None:
+    spent = (run for run in runs if run.status != "skipped" or run.cost_usd)
+    add(tx, [Charge(str(run.agent), "agent", run.started_at, run.cost_usd, origin) for run in spent if run.started_at])
 
 
 def between(

@@ -16,6 +16,15 @@ def start_logging(level: int = logging.INFO) -> None:
     logging.getLogger("coalmine").setLevel(level)
 
 
+def reclaim_loggers() -> None:
+    """Streamlit gives its own loggers, and Uvicorn's, a format of their own."""
+    for name in list(logging.root.manager.loggerDict):
+        if name.startswith(("streamlit", "uvicorn", "websockets")):
+            logger = logging.getLogger(name)
+            logger.handlers, logger.propagate = [], True
+            logger.setLevel(logging.ERROR)
+
+
 class _Structured(logging.Formatter):
     def __init__(self, as_json: bool) -> None:
         super().__init__()

@@ -8,6 +8,8 @@ from ...evals.totals import METRICS
 from ...monitor import on_demand
 from ...monitor.context import Monitor
 from ...monitor.duties import duties
+from ...monitor.judge_drift import judge_anchors
+from ...monitor.judge_health import judge_health
 from ...monitor.probing import check_probe, probes_of
 from ...store import alerts
 from ...store.rounds import Round
@@ -26,19 +28,31 @@ class RoundsNow:
         duties(monitor)  # finds mistakes in the files before anything is spent
         canaries = on_demand.canary_agents(monitor, self.agent) if only in (None, "canary") else []
         probes = probes_of(monitor.config, self.agent) if only in (None, "probe") else []
-        if not (canaries or probes):
+        agents = [self.agent] if self.agent else list(monitor.config.agents)
+        judged = [name for name in agents if monitor.config.judge_for(name)] if only in (None, "judge") else []
+        if not (canaries or probes or judged):
             raise InputError(_NOTHING_TO_RUN[only])
         signal.signal(signal.SIGTERM, lambda *_: monitor.stopping.set())
         for probe in probes * (rounds if only else 1):
             probed = check_probe(monitor, probe, asked_for=True)
             self._show({"kind": "probe", **probed.status.model_dump(mode="json")}, f"probe {probed.status}")
-            if problem := probed.skipped or probed.status.error:
+            if (only or not canaries) and (problem := probed.skipped or probed.status.error):
                 self.unmeasured.append(f"{probe.model} could not be probed: {problem}")
             for name in set(probed.need_a_round) & set(on_demand.canary_agents(monitor, None)) - set(canaries):
                 self._canaries(name, 1)
         for name in canaries:
             self._canaries(name, rounds)
+        for name in judged * (rounds if only else 1):
+            self._anchors(name, required=only == "judge")
         self._finish()
+
+    def _anchors(self, agent: str, required: bool) -> None:
+        with progress(f"{agent}, anchors") as advance:
+            judged = judge_anchors(self.monitor, agent, asked_for=True, advance=advance)
+        figures = {"kept": judged.round.kept, "compared": judged.round.compared} if judged.round else {}
+        self._show({"kind": "judge", "agent": agent, "summary": str(judged), **figures}, f"{agent}'s judge: {judged}")
+        if required and judged.round is None:
+            self.unmeasured.append(f"{agent}: {judged}")
 
     def _canaries(self, agent: str, rounds: int) -> None:
         trials = len(self.monitor.cases(agent)) * self.monitor.config.agents[agent].trials
@@ -48,8 +62,9 @@ class RoundsNow:
             if not done:
                 self.unmeasured.append(f"the round of {agent} was cut short")
                 return
+            doubted = bool(done[0].totals.judged and judge_health(self.monitor, agent).doubt)
             for round in done:
-                self._show(_as_json(round), _as_text(round))
+                self._show(_as_json(round), _as_text(round, "judge (uncalibrated)" if doubted else "judge"))
             try:
                 on_demand.require_measured(self.monitor, done[0])
             except CannotMeasure as error:
@@ -86,13 +101,13 @@ def _as_json(round: Round) -> dict[str, Any]:
     return identity | {"runs": round.totals.runs, "skipped": round.totals.skipped, "metrics": estimates}
 
 
-def _as_text(round: Round) -> str:
+def _as_text(round: Round, judge: str) -> str:
     totals = round.totals
     parts = [f"pass rate {percent(totals.estimate('pass_rate'))}"]
     if totals.scored:
         parts.append(f"score {totals.score_sum / totals.scored:.2f}")
     if totals.judged:
-        parts.append(f"judge passed {totals.judge_passes} of {totals.judged}")
+        parts.append(f"{judge} passed {totals.judge_passes} of {totals.judged}")
     counts = {
         "errors": totals.errors,
         "timeouts": totals.timeouts,

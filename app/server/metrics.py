@@ -14,14 +14,15 @@ Samples = Iterable[tuple[tuple[str, ...], float | None]]
 
 
 class Metrics(Collector):
-    def __init__(self, monitor: Monitor) -> None:
-        self.monitor = monitor
+    def __init__(self, monitor: Monitor, healthy: bool | None = None) -> None:
+        self.monitor, self.healthy = monitor, healthy
 
     def collect(self) -> Iterator[Metric]:
         now = readings(self.monitor)
         yield from _last_rounds(now)
         yield from _counts(now)
         yield from _own_health(now)
+        yield _gauge("healthy", "1 while /healthz answers 200.", "", [((), self.healthy)])
 
 
 def _last_rounds(now: Readings) -> Iterator[Metric]:
@@ -72,6 +73,12 @@ def _counts(now: Readings) -> Iterator[Metric]:
         "Spending whose price is known.",
         "agent purpose",
         (((agent, purpose), usd) for (agent, _, purpose), usd in costs.items()),
+    )
+    yield _counter(
+        "traffic",
+        "Production runs and spans, by what became of them.",
+        "agent stage",
+        (((agent, stage), count) for (agent, _, stage), count in now.counted("flow").items()),
     )
     durations = HistogramMetricFamily(
         "coalmine_run_duration_seconds", "How long runs took.", labels=["agent", "source"]

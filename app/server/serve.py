@@ -9,6 +9,7 @@ import uvicorn
 from ...evals.errors import InputError
 from ...monitor.context import Monitor
 from ...monitor.scheduler import Scheduler
+from ..cli.logs import reclaim_loggers
 from .access import check_listen, guard
 from .api import create_api
 
@@ -33,6 +34,7 @@ def serve(monitor: Monitor, listener: socket.socket) -> None:
     host, port = listener.getsockname()[:2]
     scheduler = Scheduler(monitor)
     app = guard(create_api(monitor, scheduler, with_dashboard=True), monitor.config.public_url)
+    reclaim_loggers()
     server = uvicorn.Server(
         uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=GRACE_SECONDS)
     )

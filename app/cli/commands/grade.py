@@ -1,3 +1,4 @@
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -7,6 +8,7 @@ from ..options import AgentName, AsJson, ConfigFile
 
 if TYPE_CHECKING:
     from ....evals.run import AgentRun
+    from ....monitor.grade_files import FileGrader
 
 app = typer.Typer()
 
@@ -23,26 +25,21 @@ def grade(
 ) -> None:
     """Grade recorded runs. Needs no config and stores nothing."""
     from ....collectors.records import to_record
-    from ....evals.totals import Totals
     from ....monitor.grade_files import FileGrader
-    from ..output import percent, say, say_json, warn
+    from ..output import say, say_json, warn
     from ..run_files import RunFiles
 
     grader = FileGrader.open(config, agent, golden)
-    runs, totals = RunFiles(files), Totals()
+    runs = RunFiles(files)
     for number, recorded in enumerate(runs, 1):
         run = grader.grade(recorded)
-        totals = Totals.sum([totals, Totals.of(run)])
         if as_json:
             say_json(to_record(run))
         else:
             say(_verdict(run, number))
     for remark in grader.remarks():
         warn(remark)
-    summary = f"{totals.runs + totals.skipped:,} runs. Pass rate: {percent(totals.estimate('pass_rate'))}."
-    if (score := totals.estimate("score")).value is not None:
-        summary += f" Mean score: {score.value:.3f} (n={score.n})."
-    (warn if as_json else say)(summary)
+    (warn if as_json else say)("\n".join(_summary(grader)))
     runs.exit_if_any_was_bad()
 
 
@@ -53,3 +50,14 @@ def _verdict(run: "AgentRun", number: int) -> str:
     reasons += [f"{grader}: {grade.reason}" for grader, grade in run.grades.items() if grade.outcome != "pass"]
     lines = [f"{word:8} {name}" + ("" if run.score is None else f"  score {run.score:.2f}"), *reasons]
     return "\n         ".join(" ".join(line.splitlines())[:500] for line in lines)
+
+
+def _summary(grader: "FileGrader") -> Iterator[str]:
+    from ..output import percent
+
+    totals = grader.totals
+    score = f" Mean score: {totals.score_sum / totals.scored:.3f} (n={totals.scored})." if totals.scored else ""
+    yield f"{totals.runs + totals.skipped:,} runs. Pass rate: {percent(totals.estimate('pass_rate'))}.{score}"
+    for metric, chances in grader.pass_all().items():
+        values = " ".join(f"{chance.value:.3f}" for chance in chances)
+        yield f"pass^1 to pass^{len(chances)} of {metric}: {values} (n={chances[0].n} cases)"

@@ -1,5 +1,6 @@
 """`GET /healthz`, `/metrics` and `/api/v1/status`."""
 
+import orjson
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse
 from prometheus_client.exposition import choose_encoder
@@ -22,9 +23,12 @@ def healthz(request: Request) -> JSONResponse:
 @router.get("/metrics")
 def metrics(request: Request) -> Response:
     encode, content_type = choose_encoder(request.headers.get("accept", ""))
-    return Response(encode(Metrics(request.app.state.monitor)), headers={"Content-Type": content_type})
+    state = request.app.state
+    healthy = not state.scheduler.failing_parts() if state.scheduler else None
+    return Response(encode(Metrics(state.monitor, healthy)), headers={"Content-Type": content_type})
 
 
 @router.get("/api/v1/status")
-def current_status(request: Request) -> JSONResponse:
-    return JSONResponse(status(request.app.state.monitor).to_json())
+def current_status(request: Request) -> Response:
+    current = status(request.app.state.monitor).to_json()
+    return Response(orjson.dumps(current, option=orjson.OPT_UTC_Z), media_type="application/json")

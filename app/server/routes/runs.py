@@ -34,6 +34,7 @@ def _take(monitor: Monitor, body: bytes) -> Receipt:
     items = list(islice(runs_in_body(body), MOST_RECORDS + 1))
     if len(items) > MOST_RECORDS:
         raise Refused(413, f"the body holds over {MOST_RECORDS:,} records; send smaller batches")
-    receipt = ingest(monitor, [item for item in items if not isinstance(item, Problem)])
-    receipt.refused[:0] = [str(item) for item in items if isinstance(item, Problem)]
+    problems = [str(item) for item in items if isinstance(item, Problem)]
+    receipt = ingest(monitor, [item for item in items if not isinstance(item, Problem)], len(problems))
+    receipt.refused[:0] = problems
     return receipt

@@ -9,6 +9,38 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "anchor_rounds",
+        sa.Column("pk", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("agent", sa.String(), nullable=False),
+        sa.Column("at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("judge_version", sa.String(), nullable=False),
+        sa.Column("both_pass", sa.Integer(), nullable=False),
+        sa.Column("judge_only", sa.Integer(), nullable=False),
+        sa.Column("human_only", sa.Integer(), nullable=False),
+        sa.Column("both_fail", sa.Integer(), nullable=False),
+        sa.Column("ungraded", sa.Integer(), nullable=False),
+        sa.Column("compared", sa.Integer(), nullable=False),
+        sa.Column("kept", sa.Integer(), nullable=False),
+        sa.PrimaryKeyConstraint("pk"),
+    )
+    op.create_index("anchor_rounds_by_time", "anchor_rounds", ["agent", "at"], unique=False)
+    op.create_table(
+        "anchors",
+        sa.Column("agent", sa.String(), nullable=False),
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("origin", sa.String(), nullable=False),
+        sa.Column("label", sa.String(), nullable=True),
+        sa.Column("task_id", sa.String(), nullable=True),
+        sa.Column("added_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("digest", sa.String(), nullable=False),
+        sa.Column("record", sa.JSON(), nullable=False),
+        sa.Column("verdict", sa.String(), nullable=True),
+        sa.Column("reason", sa.String(), nullable=False),
+        sa.Column("judge_version", sa.String(), nullable=False),
+        sa.Column("judged_at", sa.DateTime(timezone=True), nullable=True),
+        sa.PrimaryKeyConstraint("agent", "id"),
+    )
+    op.create_table(
         "checkpoints",
         sa.Column("key", sa.String(), nullable=False),
         sa.Column("value", sa.JSON(), nullable=False),
@@ -24,11 +56,42 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("agent", "source", "kind", "name"),
     )
     op.create_table(
+        "incidents",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("explanation", sa.JSON(), nullable=True),
+        sa.Column("notified_at", sa.DateTime(timezone=True), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
+        "judge_queue",
+        sa.Column("pk", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("agent", sa.String(), nullable=False),
+        sa.Column("run_id", sa.String(), nullable=False),
+        sa.Column("round_id", sa.String(), nullable=False),
+        sa.Column("grade", sa.String(), nullable=False),
+        sa.Column("queued_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("retry_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("attempts", sa.Integer(), nullable=False),
+        sa.PrimaryKeyConstraint("pk"),
+    )
+    op.create_index("judge_queue_by_time", "judge_queue", ["agent", "queued_at"], unique=False)
+    op.create_table(
         "leases",
         sa.Column("name", sa.String(), nullable=False),
         sa.Column("holder", sa.String(), nullable=False),
         sa.Column("expires_at", sa.DateTime(timezone=True), nullable=False),
         sa.PrimaryKeyConstraint("name"),
+    )
+    op.create_table(
+        "model_changes",
+        sa.Column("agent", sa.String(), nullable=False),
+        sa.Column("first_seen_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("model", sa.String(), nullable=False),
+        sa.Column("last_unchanged_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("previous", sa.String(), nullable=True),
+        sa.Column("served_model", sa.String(), nullable=True),
+        sa.Column("words", sa.String(), nullable=False),
+        sa.PrimaryKeyConstraint("agent", "first_seen_at", "model"),
     )
     op.create_table(
         "model_versions",
@@ -193,6 +256,72 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("agent", "source", "seconds", "start", "cell"),
         sqlite_with_rowid=False,
     )
+    op.create_table(
+        "trace_links",
+        sa.Column("trace", sa.BigInteger(), nullable=False),
+        sa.Column("link", sa.BigInteger(), nullable=False),
+        sa.Column("is_lone", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("trace", "link"),
+        sqlite_with_rowid=False,
+    )
+    op.create_index("trace_links_by_link", "trace_links", ["is_lone", "link"], unique=False)
+    op.create_table(
+        "trace_parts",
+        sa.Column("pk", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("trace", sa.BigInteger(), nullable=False),
+        sa.Column("pieces", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("pk"),
+    )
+    op.create_index("trace_parts_by_trace", "trace_parts", ["trace"], unique=False)
+    op.create_table(
+        "traces",
+        sa.Column("pk", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("agent", sa.String(), nullable=False),
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("heard_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("due_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("has_ended", sa.Boolean(), nullable=False),
+        sa.Column("is_lone", sa.Boolean(), nullable=False),
+        sa.Column("pieces", sa.Integer(), nullable=False),
+        sa.Column("size", sa.BigInteger(), nullable=False),
+        sa.Column("assembled", sa.Integer(), nullable=False),
+        sa.Column("runs", sa.Integer(), nullable=False),
+        sa.PrimaryKeyConstraint("pk"),
+        sa.UniqueConstraint("agent", "id", name="traces_by_id"),
+    )
+    op.create_index("traces_by_due", "traces", ["agent", "due_at", "heard_at"], unique=False)
+    op.create_table(
+        "alerts",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("incident_id", sa.String(), nullable=False),
+        sa.Column("agent", sa.String(), nullable=False),
+        sa.Column("source", sa.String(), nullable=False),
+        sa.Column("metric", sa.String(), nullable=False),
+        sa.Column("subject", sa.String(), nullable=False),
+        sa.Column("rule", sa.String(), nullable=False),
+        sa.Column("severity", sa.String(), nullable=False),
+        sa.Column("cause", sa.String(), nullable=False),
+        sa.Column("summary", sa.String(), nullable=False),
+        sa.Column("details", sa.JSON(), nullable=False),
+        sa.Column("cases", sa.JSON(), nullable=False),
+        sa.Column("before", sa.Float(), nullable=True),
+        sa.Column("after", sa.Float(), nullable=True),
+        sa.Column("n", sa.BigInteger(), nullable=True),
+        sa.Column("run_id", sa.String(), nullable=True),
+        sa.Column("onset_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("fired_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("resolved_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("acknowledged_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("silenced_until", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("accepted_at", sa.DateTime(timezone=True), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["incident_id"],
+            ["incidents.id"],
+        ),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("alerts_by_end", "alerts", ["resolved_at"], unique=False)
+    op.create_index("alerts_by_incident", "alerts", ["incident_id"], unique=False)
     op.create_table(
         "run_contents",
         sa.Column("run", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), autoincrement=False, nullable=False),

@@ -1,0 +1,37 @@
+"""Copying a whole installation into another database, of either kind."""
+
+from collections.abc import Callable
+
+from sqlalchemy import Table, func, insert, select, text
+
+from ..evals.errors import InputError
+from .database import Store, Tx
+from .tables import schema
+from .tables.coordination import leases
+
+BATCH = 2000
+
+
+def copy_all(source: Store, target: Store, advance: Callable[[int], None] = lambda rows: None) -> dict[str, int]:
+    """One consistent moment of the source, written all or nothing. Returns the rows of each table."""
+    tables = [table for table in schema().sorted_tables if table is not leases]  # a lease is a live process's
+    copied = dict.fromkeys((table.name for table in tables), 0)
+    with source.read() as reading, target.write() as writing:
+        if any(writing.execute(select(table).limit(1)).first() for table in tables):
+            raise InputError(f"{target.url.database} already holds Coalmine data; copy into an empty database")
+        for table in tables:
+            rows = reading.execute(select(table), execution_options={"yield_per": BATCH})
+            for batch in rows.mappings().partitions(BATCH):
+                writing.execute(insert(table), batch)
+                copied[table.name] += len(batch)
+                advance(len(batch))
+            if target.is_postgres:
+                _continue_numbering(writing, table)
+    return copied
+
+
+def _continue_numbering(tx: Tx, table: Table) -> None:
+    """PostgreSQL's sequences do not notice rows that bring their own numbers."""
+    if (column := table.autoincrement_column) is not None and (last := tx.scalar(select(func.max(column)))):
+        statement = text("SELECT setval(pg_get_serial_sequence(:table, :column), :last)")
+        tx.execute(statement, {"table": table.name, "column": column.name, "last": last})

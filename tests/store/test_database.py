@@ -1,0 +1,73 @@
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from datetime import timedelta
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from clock import START
+from programs import coalmine, free_port
+from sqlalchemy import text
+
+from coalmine.evals.errors import InputError
+from coalmine.store import leases
+from coalmine.store.database import Store, StoreUnavailable
+from coalmine.store.migrate import VERSION_TABLE
+from coalmine.store.tables import schema
+
+
+def test_the_migrations_give_the_schema_that_the_tables_describe(store):
+    with store.read() as tx:
+        assert compare_metadata(MigrationContext.configure(tx, opts={"version_table": VERSION_TABLE}), schema()) == []
+
+
+def test_a_database_from_a_newer_release_is_refused_and_left_alone(store, database):
+    with store.write() as tx:
+        tx.execute(text(f"UPDATE {VERSION_TABLE} SET version_num = '9999'"))
+    with pytest.raises(InputError, match=r"newer Coalmine.*9999"):
+        Store(database)
+    with store.read() as tx:
+        assert tx.scalar(text(f"SELECT version_num FROM {VERSION_TABLE}")) == "9999"
+
+
+def test_processes_that_start_at_once_all_open_a_new_database(database, tmp_path):
+    (tmp_path / "coalmine.yaml").write_text(f"agents: {{a: }}\ndatabase: {database}")
+    with ThreadPoolExecutor(3) as pool:
+        results = list(pool.map(lambda _: coalmine(tmp_path, "export"), range(3)))
+    assert [(result.returncode, result.stderr) for result in results] == [(0, "")] * 3
+
+
+def test_a_file_that_is_no_database_is_refused(tmp_path):
+    (tmp_path / "notes.db").write_text("not a database, but long enough to be looked at" * 9)
+    with pytest.raises(InputError, match="not a Coalmine database"):
+        Store(f"sqlite:///{tmp_path}/notes.db")
+
+
+def test_another_programs_tables_are_left_whole(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "theirs.db")) as theirs:
+        theirs.execute("CREATE TABLE runs (theirs)")
+        with pytest.raises(InputError, match="not a Coalmine database"):
+            Store(f"sqlite:///{tmp_path}/theirs.db")
+        assert theirs.execute("SELECT name FROM sqlite_master").fetchall() == [("runs",)]
+
+
+def test_an_unreachable_server_is_named_without_its_password():
+    with pytest.raises(StoreUnavailable, match="is unavailable") as error:
+        Store(f"postgresql://user:s3cret@127.0.0.1:{free_port()}/coalmine")
+    assert "s3cret" not in str(error.value)
+
+
+@pytest.mark.parametrize("url", ["coalmine.db", "mysql://localhost/x", "sqlite://", "sqlite:///:memory:"])
+def test_other_kinds_of_database_are_refused(url):
+    with pytest.raises(InputError, match="sqlite:///FILE or postgresql://"):
+        Store(url)
+
+
+def test_a_lease_is_one_holders_until_it_lapses(store):
+    later = START + timedelta(seconds=10)
+    with store.write() as tx:
+        assert leases.take(tx, "round", "a", START, later)
+        assert not leases.take(tx, "round", "b", START, later)
+        assert leases.take(tx, "round", "a", START, later)
+        assert leases.take(tx, "round", "b", later, later + timedelta(seconds=10))
