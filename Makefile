@@ -3,7 +3,7 @@ UV := $(or $(shell command -v uv),.tools/uv/bin/uv)
 BIN := .venv/bin
 COMPILE = $(UV) pip compile --quiet --universal --generate-hashes --no-header --python-version 3.11 --extra postgres
 
-.PHONY: demo test lint install lock
+.PHONY: demo test lint install docs lock
 
 demo: .venv/.runtime
 	$(BIN)/coalmine demo $(ARGS)
@@ -21,6 +21,10 @@ lint: .venv/.dev
 	cd .tools/typed && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p coalmine
 
 install: .venv/.dev
+
+docs: .venv/.dev
+	$(BIN)/python docs/generate.py
+	$(BIN)/python -m coalmine.monitor.schemas docs/schemas
 
 lock: | $(UV)
 	$(COMPILE) pyproject.toml --group dev -o requirements-dev.txt

@@ -46,8 +46,8 @@ def mean(total: float, squares: float, n: int) -> Estimate:
 
 def student_t(degrees: int) -> float:
     """The two-sided 95% point: exact for few degrees of freedom, then Fisher's series, good to three digits."""
-    if degrees <= 4:
-        return (12.706, 4.303, 3.182, 2.776)[degrees - 1]
+    if degrees <= 8:
+        return (12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306)[degrees - 1]
     terms = ((Z**3 + Z) / 4, (5 * Z**5 + 16 * Z**3 + 3 * Z) / 96, (3 * Z**7 + 19 * Z**5 + 17 * Z**3 - 15 * Z) / 384)
     return Z + sum(term / float(degrees**power) for power, term in enumerate(terms, 1))
 

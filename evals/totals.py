@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from operator import neg
 from typing import NamedTuple
 
 from .grade import JUDGE
@@ -58,7 +59,7 @@ class Totals(NamedTuple):
         return cls(*map(sum, zip(*parts, strict=True)))
 
     def negated(self) -> "Totals":
-        return self._make(-value for value in self)
+        return Totals(*map(neg, self))
 
     def estimate(self, metric: str) -> Estimate:
         """One of `METRICS`. Cost is in USD a run, and latency in milliseconds."""
@@ -93,7 +94,7 @@ class Tally(NamedTuple):
     squares: float = 0.0
 
     def negated(self) -> "Tally":
-        return self._make(-value for value in self)
+        return Tally(*map(neg, self))
 
     @property
     def rate(self) -> Estimate:

@@ -14,6 +14,8 @@ from .channel_health import check_channels
 from .context import Monitor
 from .deliver import deliver
 from .incidents import remind
+from .report import send_report
+from .retention import prune
 from .silence import check_silence
 from .traffic_judge import judge_traffic
 
@@ -36,6 +38,8 @@ def chores(monitor: Monitor) -> list[Chore]:
         Chore("reminders", 60, remind),
         Chore("budget", 60, check_budget),
         Chore("channels", 60, check_channels),
+        Chore("report", 60, send_report),
+        Chore("retention", 600, prune),
     ]
 
 

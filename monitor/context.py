@@ -29,8 +29,8 @@ class Monitor:
         self.stopping = threading.Event()  # set at shutdown: work under way ends early, and none begins
 
     @classmethod
-    def open(cls, config_file: Path | None = None) -> "Monitor":
-        return cls(load_config(config_file))
+    def open(cls, config_file: Path | None = None, *, notifies: bool = True) -> "Monitor":
+        return cls(load_config(config_file, notifies=notifies))
 
     def cases(self, agent: str) -> list[Case]:
         return self.golden.cases(agent)

@@ -31,7 +31,7 @@ class FileGrader:
 
     @classmethod
     def open(cls, config_file: Path | None, agent: str | None, golden: str | None) -> "FileGrader":
-        config = load_config(config_file) if find_config(config_file) else None
+        config = load_config(config_file, notifies=False) if find_config(config_file) else None
         if agent and config is None:
             raise InputError("--agent names an agent of the config, and there is no coalmine.yaml here")
         if config and (agent or len(config.agents) == 1):

@@ -6,7 +6,7 @@ from typing import get_args
 
 from ..evals.run import Status
 from ..evals.totals import Totals
-from ..store import alerts, counters, outbox, rounds, runs
+from ..store import alerts, counters, judge_queue, outbox, rounds, runs, traces
 from ..store.database import Tx
 from ..store.rounds import Round
 from .context import Monitor
@@ -50,8 +50,10 @@ def readings(monitor: Monitor) -> Readings:
         for alert in alerts.alerts(tx, firing=True):
             found.alerts[alert.agent, alert.source, alert.metric, alert.severity] = 1
         found.outbox = {channel.name: 0 for channel in monitor.config.notify} | outbox.waiting(tx)
+        for name, queue in (("traces", traces), ("judge", judge_queue)):
+            found.queues[name] = sum(queue.waiting(tx, agent) for agent in monitor.config.agents)
     found.judge_agreement = judge_agreements(monitor)
-    found.queues = waiting_jobs(monitor)
+    found.queues |= waiting_jobs(monitor)
     return found
 
 

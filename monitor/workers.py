@@ -52,7 +52,7 @@ def run_anywhere(monitor: Monitor, batch: Batch, advance: Callable[[int], None])
 
 
 def run_payload(monitor: Monitor, payload: dict[str, Any]) -> None:
-    run_batch(monitor, Batch(**payload | {"closes_at": datetime.fromisoformat(payload["closes_at"])}))
+    run_batch(monitor, replace(Batch(**payload), closes_at=datetime.fromisoformat(payload["closes_at"])))
 
 
 def _share_out(monitor: Monitor, batch: Batch, advance: Callable[[int], None]) -> None:

@@ -22,7 +22,7 @@ def copy_all(source: Store, target: Store, advance: Callable[[int], None] = lamb
         for table in tables:
             rows = reading.execute(select(table), execution_options={"yield_per": BATCH})
             for batch in rows.mappings().partitions(BATCH):
-                writing.execute(insert(table), batch)
+                writing.execute(insert(table), list(map(dict, batch)))
                 copied[table.name] += len(batch)
                 advance(len(batch))
             if target.is_postgres:

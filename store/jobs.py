@@ -49,7 +49,8 @@ def put(tx: Tx, queue: str, key: str, payloads: Sequence[dict[str, Any]]) -> Non
     lock(tx, f"jobs {key}")
     if not unfinished(tx, key):
         task = App(connector=SyncPsycopgConnector()).configure_task(queue, queue=queue, connection=_driver(tx))
-        task.batch_defer(*({"key": key, "payload": payload} for payload in payloads))
+        arguments: list[dict[str, Any]] = [{"key": key, "payload": payload} for payload in payloads]
+        task.batch_defer(*arguments)
 
 
 def unfinished(tx: Tx, key: str) -> int:

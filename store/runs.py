@@ -142,7 +142,8 @@ def _add(
     tx: Tx, agent: str, batch: Sequence[AgentRun], closes_at: Callable[[AgentRun], datetime], origin: spending.Origin
 ) -> list[AgentRun]:
     seen = known(tx, agent, [str(run.id) for run in batch])
-    new, again = [], []
+    new: list[AgentRun] = []
+    again: list[AgentRun] = []
     for run in batch:
         (again if run.id in seen else new).append(run)
         seen.add(str(run.id))

@@ -3,14 +3,29 @@
 import os
 import sys
 import traceback
-from importlib import import_module
-from pkgutil import iter_modules
 from typing import Annotated
 
 import typer
 
 from ...evals.errors import CannotMeasure, InputError
-from . import commands
+from .commands import (
+    alerts,
+    calibrate,
+    check,
+    copy,
+    demo,
+    gate,
+    grade,
+    history,
+    init,
+    label,
+    promote,
+    report,
+    run,
+    serve,
+    status,
+    worker,
+)
 from .output import say, warn
 
 app = typer.Typer(
@@ -21,8 +36,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-for module in iter_modules(commands.__path__):
-    app.add_typer(import_module(f"{commands.__name__}.{module.name}").app)
+# In the order that a new user needs them. Each imports what it needs only when it runs, which keeps `--help` quick.
+for group in (
+    (demo, init, check, gate),
+    (serve, run, status, alerts, report),
+    (grade, history, promote, label, calibrate),
+    (worker, copy),
+):
+    for command in group:
+        app.add_typer(command.app)
 
 
 def _show_version(wanted: bool) -> None:

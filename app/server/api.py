@@ -1,16 +1,13 @@
 """The routes, with the dashboard behind them."""
 
-from importlib import import_module
-from pkgutil import iter_modules
-
 from fastapi import FastAPI, Request
 from fastapi.responses import JSONResponse
 
 from ...monitor.context import Monitor
 from ...monitor.scheduler import Scheduler
 from ...store.database import StoreUnavailable
-from . import routes
 from .bodies import Load, Refused
+from .routes import health, runs, traces
 
 
 def create_api(monitor: Monitor, scheduler: Scheduler | None = None, *, with_dashboard: bool = False) -> FastAPI:
@@ -23,8 +20,8 @@ def create_api(monitor: Monitor, scheduler: Scheduler | None = None, *, with_das
     api.state.monitor, api.state.scheduler, api.state.load = monitor, scheduler, Load()
     api.add_exception_handler(Refused, _refuse)
     api.add_exception_handler(StoreUnavailable, _refuse)
-    for module in iter_modules(routes.__path__):
-        api.include_router(import_module(f"{routes.__name__}.{module.name}").router)
+    for routes in (health, runs, traces):
+        api.include_router(routes.router)
     if pages:
         api.mount("/", pages)
     return api

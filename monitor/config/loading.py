@@ -27,12 +27,16 @@ def find_config(path: Path | None = None) -> Path | None:
     return path or next((file for file in (Path(FILE_NAME), Path("coalmine.yml")) if file.exists()), None)
 
 
-def load_config(path: Path | None = None) -> Config:
+def load_config(path: Path | None = None, *, notifies: bool = True) -> Config:
+    """What never `notifies` does not need the channels' secrets, which a CI job or a laptop seldom has."""
     found = find_config(path)
     if found is None:
         raise InputError(f"there is no {FILE_NAME} here; name one with --config, or write one with `coalmine init`")
     file = read_yaml(found)
-    return _validate(_as_typed(file.value, (), file, found), found.absolute().parent, file, found)
+    data = file.value
+    if not notifies and isinstance(data, dict):
+        data = {key: value for key, value in data.items() if key not in ("notify", "heartbeat_url")}
+    return _validate(_as_typed(data, (), file, found), found.absolute().parent, file, found)
 
 
 def parse_config(data: dict[str, Any], folder: Path) -> Config:

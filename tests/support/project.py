@@ -15,7 +15,8 @@ def run(input, task_id):
         time.sleep(0.05)
     flight = "XX999" if pathlib.Path("broken").exists() else "AA123"
     call = {"name": "book", "args": {"flight_id": flight}}
-    return {"tool_calls": [call], "final_answer": "Booked.", "cost_usd": 0.25, "metadata": {"where": os.getenv("WHERE")}}
+    where = {"where": os.getenv("WHERE")}
+    return {"tool_calls": [call], "final_answer": "Booked.", "cost_usd": 0.25, "metadata": where}
 """
 
 

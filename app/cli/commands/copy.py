@@ -20,9 +20,7 @@ def copy(
     from ....store.database import Store
     from ..output import progress, say
 
-    with closing(Store(load_config(config).database_url)) as source, closing(Store(target)) as destination:
-        with progress("rows") as advance:
-            copied = copy_all(source, destination, advance)
-        say(
-            f"Copied {copied['runs']:,} runs, {copied['anchors']:,} anchors and {copied['alerts']:,} alerts, with all else."
-        )
+    url = load_config(config, notifies=False).database_url
+    with closing(Store(url)) as source, closing(Store(target)) as destination, progress("rows") as advance:
+        copied = copy_all(source, destination, advance)
+    say(f"Copied everything: {copied['runs']:,} runs, {copied['anchors']:,} anchors and {copied['alerts']:,} alerts.")

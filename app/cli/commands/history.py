@@ -55,7 +55,7 @@ def export(
     from ..output import progress, say_json
 
     span = (parse_time(since) if since else None, parse_time(until) if until else None)
-    monitor = Monitor.open(config)
+    monitor = Monitor.open(config, notifies=False)
     with progress("runs") as advance:
         for run in export_runs(monitor, agent, source, *span):
             say_json(to_record(run))
