@@ -27,9 +27,9 @@ def commands(group, prefix):
             continue
         shown = [each for each in command.params if not each.hidden and each.name != "config"]
         rows = [[f"`{spelling(each)}`", meaning(each)] for each in shown]
-        yield f"## `{prefix} {name}`\n\n{command.help}\n" + (
-            "\n" + table(["Argument", "Meaning"], rows) if rows else ""
-        )
+        yield f"## `{prefix} {name}`\n\n{command.help}\n"
+        if rows:
+            yield table(["Argument", "Meaning"], rows)
 
 
 def spelling(parameter):

@@ -48,7 +48,7 @@ class FileGrader:
         self.totals = Totals.sum([self.totals, Totals.of(run)])
         results = {"passed": run.passed} | {f"scores.{name}": score == 1 for name, score in run.scores.items()}
         for metric, passed in results.items():
-            if run.task_id and passed is not None:
+            if run.task_id and (case or not cases) and passed is not None:
                 self._trials[metric][run.task_id][passed] += 1
         return run
 

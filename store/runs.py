@@ -152,7 +152,8 @@ def _add(
         versioned = list(zip(new, model_versions.names_for(tx, agent, new), strict=True))
         rows = [figures_of(run) | {"model_version": name, "imported": imported} for run, name in versioned]
         keys = {row.id: row.pk for row in tx.execute(insert(runs).returning(c.id, c.pk), rows)}
-        tx.execute(insert(run_contents), [{"run": keys[run.id], "contents": contents_of(run)} for run in new])
+        texts = [{"run": keys[run.id], "started_at": run.started_at, "contents": contents_of(run)} for run in new]
+        tx.execute(insert(run_contents), texts)
         rounds.extend(tx, new, closes_at, imported)
         rollups.apply(tx, versioned)
         if origin != "charged":

@@ -57,8 +57,10 @@ class RunContentsRow(Row, table=True):
     """Everything that holds users' and agents' words, apart from the figures, so that retention can drop it."""
 
     __tablename__ = "run_contents"
+    __table_args__ = (Index("run_contents_by_time", "started_at"),)
 
     run: int = Field(sa_column=Column(ROW_NUMBER, ForeignKey("runs.pk"), primary_key=True, autoincrement=False))
+    started_at: datetime  # so that retention need not look at the runs that it has already emptied
     contents: dict[str, Any] = Field(sa_type=DOCUMENT)
 
 

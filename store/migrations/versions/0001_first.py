@@ -325,6 +325,7 @@ def upgrade() -> None:
     op.create_table(
         "run_contents",
         sa.Column("run", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), autoincrement=False, nullable=False),
+        sa.Column("started_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("contents", sa.JSON(), nullable=False),
         sa.ForeignKeyConstraint(
             ["run"],
@@ -332,3 +333,4 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("run"),
     )
+    op.create_index("run_contents_by_time", "run_contents", ["started_at"], unique=False)

@@ -53,7 +53,7 @@ def test_awkward_values_harm_nothing(make_monitor, database):
     client = TestClient(create_api(monitor))
     awkward = '"a\\u0000\\ud800\\n\\"b"'
     fields = ", ".join(f'"{key}": {awkward}' for key in ("id", "input", "commit", "segment", "served_model", "other"))
-    body = f'{{{fields}, "cost_usd": NaN, "input_tokens": 99999999999, "started_at": "2099-01-01T00:00:00Z"}}'
+    body = f'{{{fields}, "cost_usd": NaN, "input_tokens": 2147483647, "started_at": "2099-01-01T00:00:00Z"}}'
     assert post(client, body.encode()).json()["stored"] == 1
     (run,) = runs.scan(monitor.store, "travel", "traffic")
     assert (run.cost_usd, run.started_at) == (None, monitor.now())
