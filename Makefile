@@ -3,7 +3,7 @@ UV := $(or $(shell command -v uv),.tools/uv/bin/uv)
 BIN := .venv/bin
 COMPILE = $(UV) pip compile --quiet --universal --generate-hashes --no-header --python-version 3.11 --extra postgres
 
-.PHONY: demo test lint install docs lock
+.PHONY: demo test lint install bench docs lock
 
 demo: .venv/.runtime
 	$(BIN)/coalmine demo $(ARGS)
@@ -21,6 +21,9 @@ lint: .venv/.dev
 	cd .tools/typed && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p coalmine
 
 install: .venv/.dev
+
+bench: .venv/.dev
+	$(BIN)/python benchmarks/speed.py $(ARGS)
 
 docs: .venv/.dev
 	$(BIN)/python docs/generate.py
