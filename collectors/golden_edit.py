@@ -101,7 +101,7 @@ def _to_json(text: str, case: Mapping[str, Any]) -> str:
         whole = json.loads(text)
     if isinstance(whole, list):
         end = text.rindex("]")
-        item = indent(json.dumps(case, ensure_ascii=False, indent=2), "  ")
+        item = json.dumps([case], ensure_ascii=False, indent=2)[2:-2]
         return f"{text[:end].rstrip()}{',' if whole else ''}\n{item}\n{text[end:]}"
     if isinstance(whole, dict) and "task_id" not in whole:
         return json.dumps(whole | {"cases": [*whole["cases"], case]}, ensure_ascii=False, indent=2) + "\n"

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from .grade import NOT_DETERMINISTIC
 from .matching import show
-from .mentions import mentions, searchable
+from .mentions import Mentions
 from .rules import Rules
 from .run import AgentRun, ToolCall
 
@@ -50,7 +50,7 @@ def expectations(run: AgentRun, rules: Rules) -> Expectations:
     suspects = [suspect for rule in rules.grounded if (suspect := _invented(run, rule))]
     verdicts = [grade.reason for name, grade in run.grades.items() if name in NOT_DETERMINISTIC and grade.score == 0]
     if run.passed is not False and (verdicts or run.label == "fail"):
-        suspects += _likeliest(run, searchable(verdicts))
+        suspects += _likeliest(run, Mentions(verdicts))
     for suspect in suspects:
         if suspect.tool not in found.forbid_tools:
             _expect_otherwise(found, suspect)
@@ -69,18 +69,18 @@ def _invented(run: AgentRun, rule: str) -> _Suspect | None:
     return None
 
 
-def _likeliest(run: AgentRun, verdict: str) -> list[_Suspect]:
+def _likeliest(run: AgentRun, verdict: Mentions) -> list[_Suspect]:
     """Of the values that the agent picked from a tool's result, the one that the judge names, or else the last."""
-    asked, picked = searchable([run.input, run.history]), []
+    asked, picked = Mentions(run.input, run.history), []
     for at, call in enumerate(run.tool_calls):
         earlier = run.tool_calls[:at]
-        offered, columns = searchable([other.result for other in earlier]), list(_columns(earlier))
+        offered, columns = Mentions([other.result for other in earlier]), list(_columns(earlier))
         for keys, value in _arguments(call.args):
             options = next((column for _, column in columns if value in column), [])
-            if mentions(offered, value) and (options or not mentions(asked, value)):
+            if value in offered and (options or value not in asked):
                 others = [option for option in options if option != value]
-                named = [option for option in others if mentions(verdict, option)]
-                rank = (mentions(verdict, value), not mentions(asked, value), bool(others), isinstance(value, str), at)
+                named = [option for option in others if option in verdict]
+                rank = (value in verdict, value not in asked, bool(others), isinstance(value, str), at)
                 picked.append((rank, _Suspect(call.name, keys, value, named or others)))
     # A value that the user gave is a suspect only if the judge names it.
     likely = [(rank, suspect) for rank, suspect in picked if rank[0] or rank[1]]

@@ -6,12 +6,11 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from uuid import uuid4
 
-from ..collectors.json_values import clean_text
 from ..collectors.redaction import Redactor
 from ..collectors.traces.assembly import CONTENT_MISSING
 from ..evals.case import Case
 from ..evals.errors import InputError
-from ..evals.grade import Grade, ungraded
+from ..evals.grade import ungraded
 from ..evals.grading import Graders, grade_run
 from ..evals.pseudonyms import pseudonyms_in
 from ..evals.run import AgentRun
@@ -135,19 +134,17 @@ def _graded(run: AgentRun, case: Case | None, graders: Graders, redactor: Redact
         run = replace(run, case_hash=case.hash)
     else:
         run = grade_run(run, case, graders)
-    unseen = bool(run.metadata.get(CONTENT_MISSING)) and not run.tool_calls
-    grades = {name: _storable(name, grade, unseen) for name, grade in run.grades.items()}
-    return run if grades == run.grades else replace(run, grades=grades)
+    if run.tool_calls or not run.metadata.get(CONTENT_MISSING):
+        return run
+    unseen = {
+        name: ungraded("content capture is off, so the tool calls are not known", grade.version)
+        for name, grade in run.grades.items()
+        if name in ("path", "rules") and grade.outcome == "pass"
+    }
+    return replace(run, grades={**run.grades, **unseen})
 
 
 def _was_redacted(run: AgentRun, case: Case) -> bool:
     """As a run from a trace or an export was. A promoted case's pseudonyms, which the agent repeats, do not count."""
     found = pseudonyms_in([run.final_answer, [[call.args, call.result] for call in run.tool_calls]])
     return bool(found and found - pseudonyms_in(case.to_dict()))
-
-
-def _storable(name: str, grade: Grade, calls_unseen: bool) -> Grade:
-    if calls_unseen and name in ("path", "rules") and grade.outcome == "pass":
-        return ungraded("content capture is off, so the tool calls are not known", grade.version)
-    reason = clean_text(grade.reason)  # a user's grader may return anything
-    return grade if reason == grade.reason else replace(grade, reason=reason)

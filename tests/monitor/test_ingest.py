@@ -53,7 +53,7 @@ def test_what_an_own_grader_says_cannot_cost_the_batch(make_monitor, database):
         {"odd_checks.py": grader}, database=database, agents={"travel": {"graders": ["odd_checks:odd"]}}
     )
     ingest(monitor, [AgentRun()])
-    assert stored(monitor)[0].grades["odd"].reason == "a\ufffdb\ufffd"
+    assert stored(monitor)[0].grades["odd"].reason == "a?b?"
 
 
 def test_each_run_is_counted_once_and_so_is_what_was_dropped(make_monitor):
