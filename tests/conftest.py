@@ -12,6 +12,7 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail any test that would be skipped")
+    parser.addoption("--kills", type=int, default=20, help="how often the fault test kills each process")
 
 
 @pytest.hookimpl(wrapper=True)

@@ -11,10 +11,10 @@ from programs import free_port, program
 
 
 class Postgres:
-    def __init__(self, durable=False):
+    def __init__(self, durable=False, within=None):
         self.programs = Path(program("initdb")).resolve().parent
         self.port = free_port()
-        self.folder = Path(tempfile.mkdtemp(prefix="coalmine-postgres-"))
+        self.folder = Path(tempfile.mkdtemp(prefix="coalmine-postgres-", dir=within))
         self.user = "nobody" if os.geteuid() == 0 else None  # the server refuses to run as root
         if self.user:
             shutil.chown(self.folder, self.user)
@@ -28,9 +28,13 @@ class Postgres:
         return self
 
     def __exit__(self, *_):
-        if (self.folder / "data/postmaster.pid").exists():
+        if self.is_running:
             self.stop()
         shutil.rmtree(self.folder)
+
+    @property
+    def is_running(self):
+        return (self.folder / "data/postmaster.pid").exists()
 
     def start(self):
         self._run("pg_ctl", "start", "--pgdata=data", "--log=log", "--wait")
