@@ -1,5 +1,6 @@
 """The entry point, and the exit codes that all commands share."""
 
+import io
 import os
 import sys
 import traceback
@@ -63,6 +64,8 @@ def coalmine(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal or a Windows pipe may not have all of an agent's letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except InputError as error:

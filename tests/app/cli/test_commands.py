@@ -44,11 +44,12 @@ def test_grade_needs_no_config_keeps_good_lines_and_names_the_bad_one(project):
 
 
 def test_grade_gives_pass_k_warns_of_unknown_cases_and_shows_escape_codes_as_text(project):
-    wrong = {"task_id": "case-0", "scores": {"reward": 1}, "error": "\x1b[2Jcleared"}
+    wrong = {"task_id": "case-0", "scores": {"reward": 1}, "error": "\x1b[2Jcleared café"}
     right = {"task_id": "case-0", "scores": {"reward": 1}, "tool_calls": BOOKED}
-    result = coalmine(project, "grade", write_lines(project / "runs.jsonl", [wrong, right, {"task_id": "typo"}]))
+    file = write_lines(project / "runs.jsonl", [wrong, right, {"task_id": "typo"}])
+    result = coalmine(project, "grade", file, env={"PYTHONIOENCODING": "ascii"})
     assert result.returncode == 0
-    assert "\\x1b[2Jcleared" in result.stdout
+    assert "\\x1b[2Jcleared caf\\xe9" in result.stdout
     assert "pass^1 to pass^2 of passed: 0.500 0.000 (n=1 cases)" in result.stdout
     assert "pass^1 to pass^2 of scores.reward: 1.000 1.000" in result.stdout
     assert "no case has the task_id typo" in result.stderr
