@@ -48,7 +48,8 @@ def apply(tx: Tx, runs: Iterable[tuple[AgentRun, str]], without: Iterable[tuple[
         for key, parts in totals.items()
     ]
     upsert(tx, rollups, rows, add=Totals._fields, lowest=["first_at"], highest=["last_at"])
-    upsert(tx, tallies, [_row(key, TALLY_LABELS, parts) for key, parts in counts.items()], add=Tally._fields)
+    rows = [_row(key, TALLY_LABELS, parts) for key, parts in counts.items()]
+    upsert(tx, tallies, [row for row in rows if any(row[name] for name in Tally._fields)], add=Tally._fields)
 
 
 def _tallies(run: AgentRun, item: str) -> Iterator[tuple[Key, Tally]]:

@@ -1,11 +1,14 @@
 """The few statements that SQLite and PostgreSQL spell differently."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from hashlib import blake2b
 from typing import Any
 
 from sqlalchemy import Connection, Table, func, select
 from sqlalchemy.dialects import postgresql, sqlite
+
+Names = tuple[str, ...]
 
 
 def insert(tx: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
@@ -25,11 +28,17 @@ def upsert(
     highest: Iterable[str] = (),
 ) -> None:
     """Insert rows. Where the key (by default the primary one) is taken, combine the named columns instead."""
-    if not rows:
-        return
-    statement = insert(tx, table)
+    if rows:
+        tx.execute(_upsert(_is_postgres(tx), table, *map(tuple, (key, replace, add, lowest, highest))), rows)
+
+
+@cache  # building the statement takes longer than running it
+def _upsert(
+    is_postgres: bool, table: Table, key: Names, replace: Names, add: Names, lowest: Names, highest: Names
+) -> postgresql.Insert | sqlite.Insert:
+    statement = postgresql.insert(table) if is_postgres else sqlite.insert(table)
     old, new = table.c, statement.excluded
-    least, greatest = (func.least, func.greatest) if _is_postgres(tx) else (func.min, func.max)
+    least, greatest = (func.least, func.greatest) if is_postgres else (func.min, func.max)
     changes: dict[str, Any] = {
         **{name: new[name] for name in replace},
         **{name: old[name] + new[name] for name in add},
@@ -37,7 +46,7 @@ def upsert(
         **{name: greatest(old[name], new[name]) for name in highest},
     }
     columns = list(key) or [column.name for column in table.primary_key]
-    tx.execute(statement.on_conflict_do_update(index_elements=columns, set_=changes), rows)
+    return statement.on_conflict_do_update(index_elements=columns, set_=changes)
 
 
 def lock(tx: Connection, name: str) -> None:

@@ -55,9 +55,8 @@ class Sender(threading.Thread):
                 self.runs += [record["id"] for record in records]
                 start = round(time.time() * 1000) - spans.START
                 chat = spans.chat([spans.user(f"trace {number}")], spans.says("Booked."))
-                trace = spans.export(
-                    spans.span(1, start, start, chat, trace=number), resource={"service.name": "traced"}
-                )
+                root = spans.span(1, start, start, chat, trace=number)
+                trace = spans.export(root, resource={"service.name": "traced"})
                 if not self._post(client, "/v1/traces", trace):
                     return
                 self.traces.append(f"trace {number}")
