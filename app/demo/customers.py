@@ -1,7 +1,7 @@
 """The demo's production traffic: simulated customers, served by the same agent."""
 
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import timedelta
 from math import cos, tau
 from random import Random
 
@@ -25,9 +25,9 @@ _REQUESTS = (
 )
 
 
-def customers_an_hour(moment: datetime) -> int:
-    """Most come in the afternoon."""
-    return round(14 + 8 * cos((moment.hour - 15) / 24 * tau))
+def customers_a_round(hour: int) -> int:
+    """They come in daily waves."""
+    return round(20 + 6 * cos(hour / 24 * tau))
 
 
 def serve_customers(monitor: Monitor, count: int, during: timedelta, dice: Random) -> list[AgentRun]:

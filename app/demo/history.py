@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import cache
 from pathlib import Path
 from random import Random
@@ -12,17 +12,19 @@ import orjson
 from ...collectors.records import to_record
 from ...evals.run import AgentRun
 from ...monitor.agents import run_trials
-from ...monitor.config import Config, parse_config
+from ...monitor.config import Config
 from ...monitor.context import Monitor
 from ...monitor.duties import duties
 from ...monitor.ingest import ingest
 from ...monitor.traffic_judge import judge_traffic
+from ...monitor.turns import finish_slot
 from . import project, travel
-from .customers import customers_an_hour, serve_customers
+from .customers import customers_a_round, serve_customers
 from .simulated_model import SimulatedModel
-from .story import AGENT, BEGINNING, HOURS, Scene, scene_at
+from .story import AGENT, BEGINNING, HOURS, ROUND_HOURS, Scene, scene_at
 
 HOUR = timedelta(hours=1)
+BUSY = ROUND_HOURS * HOUR - timedelta(minutes=1)  # customers come until just before the next round
 
 
 class _Clock:
@@ -32,36 +34,42 @@ class _Clock:
         self.time = time
 
     def __call__(self) -> datetime:
-        self.time += timedelta(milliseconds=200)
+        self.time += timedelta(milliseconds=50)
         return self.time
 
 
-def live_through(folder: Path, end: datetime, advance: Callable[[int], None] = lambda hours: None) -> None:
-    """Fill the folder's database with the hours up to `end`."""
+def live_through(folder: Path, end: datetime, api_base: str, advance: Callable[[int], None]) -> None:
+    """Fill the folder's database with the hours up to `end`, the last round's time.
+
+    Nothing is sent to `api_base`, but a probe's history belongs to its endpoint.
+    """
+    start = end.astimezone(UTC).replace(second=0, microsecond=0) - HOURS * HOUR
+    # Schedules count from the start, so that the monitor meets the same story whenever that is.
+    often, daily = f"{start.minute} {start.hour % ROUND_HOURS}/{ROUND_HOURS} * * *", f"{start:%M %H} * * *"
 
     @cache
     def config_in(scene: Scene) -> Config:
-        return parse_config(project.simulated(scene, "1h"), folder)
+        return project.write_project(folder, project.simulated(scene, api_base, often, often, daily))
 
-    start = end - HOURS * HOUR
     clock, model, dice = _Clock(start), SimulatedModel(BEGINNING), Random(0)
-    monitor = Monitor(project.write_project(folder, project.simulated(BEGINNING, "1h")), now=clock, complete=model)
+    monitor = Monitor(config_in(BEGINNING), now=clock, complete=model)
     try:
         _write_anchors(monitor, model)
         scheduled = duties(monitor)
-        done: dict[str, datetime] = {}
-        for hour in range(HOURS):
-            clock.time = start + hour * HOUR
-            model.scene = scene_at(hour * HOUR)
+        for hour in range(0, HOURS + 1, ROUND_HOURS):
+            clock.time = slot = start + hour * HOUR
+            model.scene = scene_at(hour)
             monitor.config = config_in(model.scene)
             for duty in scheduled:
-                if (slot := duty.schedule.slot_at(clock.time)) != done.get(duty.name):
+                if duty.schedule.slot_at(slot) == slot:
                     duty.work(slot)
-                    done[duty.name] = slot
-            clock.time = start + (hour + 0.9) * HOUR
-            ingest(monitor, serve_customers(monitor, customers_an_hour(clock.time), 0.9 * HOUR, dice))
-            judge_traffic(monitor)
-            advance(1)
+            if hour < HOURS:
+                clock.time = slot + BUSY
+                ingest(monitor, serve_customers(monitor, customers_a_round(hour), BUSY, dice))
+                judge_traffic(monitor)
+                advance(ROUND_HOURS)
+        for duty in scheduled:  # or the live monitor would begin by doing them again
+            finish_slot(monitor.store, duty.name, slot)
     finally:
         monitor.store.close()
 

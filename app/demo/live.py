@@ -3,7 +3,7 @@
 import shutil
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from random import Random
@@ -23,6 +23,8 @@ from .story import PRESENT
 
 CUSTOMERS_EVERY = timedelta(seconds=20)
 
+Progress = Callable[[], AbstractContextManager[Callable[[int], None]]]  # counts the hours of history
+
 
 @contextmanager
 def demo_folder(keep: Path | None, is_simulated: bool) -> Iterator[Path]:
@@ -41,18 +43,13 @@ def demo_folder(keep: Path | None, is_simulated: bool) -> Iterator[Path]:
     yield keep.absolute()
 
 
-def make_history(folder: Path, advance: Callable[[int], None]) -> None:
-    """Made aside, so that an interruption leaves no half of it in a folder that is kept."""
-    with TemporaryDirectory(prefix="coalmine-demo-", ignore_cleanup_errors=True) as aside:
-        live_through(Path(aside), datetime.now(UTC), advance)
-        shutil.copytree(aside, folder, dirs_exist_ok=True)
-
-
 @contextmanager
-def simulation(folder: Path) -> Iterator[Monitor]:
+def simulation(folder: Path, progress: Progress) -> Iterator[Monitor]:
     with providing(SimulatedModel(PRESENT, seed=datetime.now(UTC).isoformat())) as api_base:
-        settings = project.simulated(PRESENT, "1m", api_base) | {"daily_budget_usd": 200}
-        monitor = Monitor(project.write_project(folder, settings))
+        if not (folder / "coalmine.db").exists():
+            _make_history(folder, api_base, progress)
+        settings = project.simulated(PRESENT, api_base, rounds="1m", probes="3h", anchors="24h")
+        monitor = Monitor(project.write_project(folder, settings | {"daily_budget_usd": 200}))
         production = threading.Thread(target=_carry_on, args=(monitor,), name="customers", daemon=True)
         production.start()
         with closing(monitor.store):
@@ -73,6 +70,13 @@ def with_real_model(folder: Path, model: str, api_base: str | None) -> Iterator[
         except ModelError as error:
             raise CannotMeasure(str(error)) from None
         yield monitor
+
+
+def _make_history(folder: Path, api_base: str, progress: Progress) -> None:
+    """Made aside, so that an interruption leaves no half of it in a folder that is kept."""
+    with TemporaryDirectory(prefix="coalmine-demo-", ignore_cleanup_errors=True) as aside, progress() as advance:
+        live_through(Path(aside), datetime.now(UTC), api_base, advance)
+        shutil.copytree(aside, folder, dirs_exist_ok=True)
 
 
 def _carry_on(monitor: Monitor) -> None:

@@ -16,19 +16,20 @@ ANCHORS = "anchors.jsonl"
 Settings = dict[str, Any]
 
 
-def simulated(scene: Scene, schedule: str, api_base: str | None = None) -> Settings:
+def simulated(scene: Scene, api_base: str, rounds: str, probes: str, anchors: str) -> Settings:
+    """With the schedules of its three kinds of work."""
     endpoint = {"api_base": api_base, "api_key": "simulated"}  # so that no real key is sent
     travel = _travel(scene, {"name": AGENT_MODEL, **endpoint}) | {
         "commit": scene.commit,
-        "schedule": schedule,
+        "schedule": rounds,
         "timeout": "10s",
         "traffic": {"sample": 0.5, "settle": "5s"},
     }
     return {
         "simulated": True,
         "agents": {AGENT: travel},
-        "judge": {"model": JUDGE_MODEL, "anchors": ANCHORS, "schedule": "12h", **endpoint},
-        "probes": [{"model": AGENT_MODEL, "schedule": "3h", **endpoint}],
+        "judge": {"model": JUDGE_MODEL, "anchors": ANCHORS, "schedule": anchors, **endpoint},
+        "probes": [{"model": AGENT_MODEL, "schedule": probes, **endpoint}],
         "prices": {name: asdict(price) for name, price in PRICES.items()},
     }
 

@@ -1,12 +1,12 @@
 """What happens in the demo's two weeks. Only the simulation reads this: the monitor has to find it all out."""
 
 from dataclasses import dataclass
-from datetime import timedelta
 from hashlib import sha1
 
 AGENT = "travel"
 DAYS = 14
 HOURS = DAYS * 24
+ROUND_HOURS = 3  # the whole history is lived through at every start, and each round takes a moment
 
 WEATHER_RULE = "If a booking depends on the weather, look the weather up first."
 _PROMPT = (
@@ -16,11 +16,11 @@ _PROMPT = (
 )
 
 # All in hours since the start.
-BAD_COMMIT, ITS_FIX = 4 * 24 + 9, 4 * 24 + 17  # a shorter prompt loses the rule on weather
-COMMITS = (0, 31, 74, BAD_COMMIT, ITS_FIX, 150, 178, 222, 271, 297)
-TIMEOUT_SPIKE = range(8 * 24 + 3, 8 * 24 + 8)
-STRICT_JUDGE = range(10 * 24 + 1, 10 * 24 + 19)  # the judge's provider swaps its model, and then swaps back
-MODEL_SWAP = HOURS - 14  # under the same name, and for good
+BAD_COMMIT, ITS_FIX = 4 * 24 + 9, 4 * 24 + 21  # a shorter prompt loses the rule on weather
+COMMITS = (0, 30, 75, BAD_COMMIT, ITS_FIX, 150, 177, 222, 276, 297)
+TIMEOUT_SPIKE = range(8 * 24 + 3, 8 * 24 + 12)
+STRICT_JUDGE = range(10 * 24 + 3, 11 * 24 + 3)  # the judge's provider swaps its model, and then swaps back
+MODEL_SWAP = HOURS - 15  # under the same name, and for good
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,7 @@ class Scene:
     swapped_model: bool = False
 
 
-def scene_at(elapsed: timedelta) -> Scene:
-    hour = elapsed // timedelta(hours=1)
+def scene_at(hour: int) -> Scene:
     committed = max(start for start in COMMITS if start <= hour)
     return Scene(
         commit=sha1(f"travel {committed}".encode(), usedforsecurity=False).hexdigest()[:7],
@@ -46,5 +45,5 @@ def scene_at(elapsed: timedelta) -> Scene:
     )
 
 
-BEGINNING = scene_at(timedelta(0))
-PRESENT = scene_at(timedelta(days=DAYS))
+BEGINNING = scene_at(0)
+PRESENT = scene_at(HOURS)

@@ -1,6 +1,8 @@
 import os
 import signal
 import sys
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Annotated
 
@@ -33,13 +35,13 @@ def demo(
     from ...server import serve as server
     from ..logs import start_logging
 
+    def simulating() -> AbstractContextManager[Callable[[int], None]]:
+        warn(f"Simulating {story.DAYS} days of a travel agent's life…")
+        return progress("hours", story.HOURS)
+
     with server.listen("127.0.0.1", port) as listener, live.demo_folder(keep, model is None) as folder:
-        if model is None and not (folder / "coalmine.db").exists():
-            warn(f"Simulating {story.DAYS} days of a travel agent's life…")
-            with progress("hours", story.HOURS) as advance:
-                live.make_history(folder, advance)
-        start_logging()
-        with live.with_real_model(folder, model, api_base) if model else live.simulation(folder) as monitor:
+        with live.with_real_model(folder, model, api_base) if model else live.simulation(folder, simulating) as monitor:
+            start_logging()
             say(f"The demo is at http://127.0.0.1:{listener.getsockname()[1]}  (Ctrl-C stops it)")
             sys.stdout.flush()
             server.serve(monitor, listener)
