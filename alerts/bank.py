@@ -6,7 +6,7 @@ Paging when it reaches A therefore gives at most one false page in A rounds.
 
 import numpy as np
 
-from .ledger import AGE, EVIDENCE, Array, Batch, Mask
+from .ledger import AGE, COUNT, EVIDENCE, LEARNED, Array, Batch, Mask
 
 # Each result multiplies a bet by 1 + stake * (badness / limit - 1). These are the stakes that are fixed.
 STAKES = np.array([0.03, 0.08, 0.2, 0.45, 0.9])[:, None, None, None]
@@ -21,11 +21,19 @@ SUITE_LAYERS = 2 * len(WEIGHTS)  # their evidence, and their evidence weighted b
 BLIP = 100.0  # however bad one round is, it multiplies the evidence by about this much at most
 
 
-def log_factors(table: Array, batch: Batch, excess: Array, limit: Array) -> Array:
-    """For each kind of stake and each case, the log of what this round multiplies a bet by."""
+def log_factors(table: Array, batch: Batch, badness: Array, counted: Array, limit: Array, own_limit: Array) -> Array:
+    """For each kind of stake and each case, the log of what this round multiplies a bet by.
+
+    The last bet seeks out the cases that do badly. In a large suite it would find those whose baseline
+    was lucky, so it goes by `own_limit`, which allows for the doubt about each case by itself.
+    """
     lead = 0.003 * (1 + table[EVIDENCE][0] * (len(batch.present) / SOLO_WEIGHT))
-    slopes = np.concatenate([STAKES / limit, ODDS / (1 + ODDS * limit), [0.5 * lead / ((1 + lead) * limit)]])
-    return batch.per_case(np.log1p(batch.per_result(slopes) * excess))
+    # Dividing by the limit stakes most on the lucky cases, and over hundreds of cases small stakes would gain by it.
+    fixed = [STAKES[: SOLO.start] / (limit + 1 / (table[LEARNED][COUNT] + 1)), STAKES[SOLO] / limit]
+    slopes = np.concatenate([*fixed, ODDS / (1 + ODDS * limit), [0.5 * lead / ((1 + lead) * own_limit)]])
+    gains = batch.per_result(slopes) * ((badness - batch.per_result(limit)) * counted)
+    gains[-1] -= batch.per_result(slopes[-1] * (own_limit - limit)) * counted
+    return batch.per_case(np.log1p(gains))
 
 
 def settle(suite: Array, table: Array, logs: Array, betting: Mask, scheduled: bool, fade: float) -> tuple[Array, Mask]:

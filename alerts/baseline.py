@@ -79,10 +79,15 @@ class Scale:
 
 def limits(badness: Array, count: Array, tolerance: Array | float, cases: int, warm: int) -> tuple[Array, Array]:
     """From sums, each case's mean badness and the highest that is still normal: 1 until it has `warm` results."""
-    mean = np.maximum((badness + PRIOR) / (count + 2 * PRIOR), RAREST)
+    mean = np.maximum((badness + PRIOR) / (count + PRIOR), RAREST)
     tolerated = tolerance * mean / (1 + (tolerance - 1) * mean)
     uncertain = mean + 2 * np.sqrt(mean * (1 - mean) / ((count + 1) * cases))
     return mean, np.where(count < warm, 1.0, np.maximum(tolerated, uncertain))
+
+
+def own_limits(mean: Array, count: Array) -> Array:
+    """How bad each case may really be, given how few results its mean rests on."""
+    return np.minimum(mean + 1.5 * np.sqrt(mean * (1 - mean) / (count + 1)), 1)
 
 
 def learn(table: Array, tally: Array, calm: Mask, unusual: Mask, damaged: Mask, warm: int, enough: Array) -> None:

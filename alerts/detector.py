@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal
 
@@ -12,6 +11,7 @@ from numpy.typing import ArrayLike
 from . import bank, baseline, recovery
 from .alert import Rule
 from .baseline import HOPELESS
+from .change import Change
 from .ledger import (
     AGE,
     BAD,
@@ -33,7 +33,8 @@ from .ledger import (
 )
 from .metrics import Metric
 
-WARM = 20
+WARM = 20  # results of a key that are learned whatever they are
+EARLY = 5  # a case is watched from here on, within wide limits, so that a large drop is not learned as normal
 SUSPICION = 100.0
 WEIGHTS = {"pass_rate": 4.0, "timeouts": 2.0}  # in sharing out the false pages; 1 for the others
 ENOUGH = 600  # results; a baseline that learned on would swallow a rise just past `min_change` before it showed
@@ -48,33 +49,22 @@ SWING = slice(SUITE.stop, SUITE.stop + baseline.SWING_LAYERS)
 TOTAL, BLIPS, FIRING, PROOF, SEEN = range(SWING.stop, SWING.stop + 5)
 
 
-@dataclass(frozen=True)
-class Change:
-    kind: Literal["fired", "worsened", "resolved", "improved"]
-    metric: str
-    onset_at: datetime
-    before: float | None = None
-    after: float | None = None
-    n: int = 0  # the results behind `after`
-    keys: tuple[str, ...] = ()  # the cases that moved, the furthest first
-    rule: Rule = "drift"
-    among: tuple[float, float] | None = None  # before and after in those cases alone, where they stand out
-
-
 class Detector:
     """Results are compared with the earlier results of the same key: a case, a segment or an anchor."""
 
     def __init__(
         self, metrics: Sequence[Metric], state: Mapping[str, Any] | None = None, *, warm: int = WARM, live: bool = False
     ) -> None:
-        """A key is watched once it has `warm` results. `live` is for traffic, which swings with the time of day."""
+        """A key's baseline takes `warm` results. `live` is for traffic, which swings with the time of day."""
         state = state or {}
         self.metrics, self._warm, self._live = list(metrics), warm, live
+        self._early = warm if live else min(warm, EARLY)
         self._rows = {metric.name: row for row, metric in enumerate(metrics)}
         self._scale = baseline.Scale(metrics)
         self._ranked = np.array([metric.ranked for metric in metrics], bool)
         self._weights = np.array([WEIGHTS.get(metric.name, 1.0) for metric in metrics])
-        self._enough = np.array([ENOUGH if metric.min_change and not live else np.inf for metric in metrics])[:, None]
+        self._lenient = np.array([metric.min_change > 0 for metric in metrics], bool)[:, None]
+        self._enough = np.where(self._lenient & (not live), ENOUGH, np.inf)
         self._ledger = Ledger(len(metrics), state.get("keys", ()))
         self._each = np.zeros((SEEN + 1, 2, len(metrics)))
         self._began: float | None = state.get("began")
@@ -149,14 +139,19 @@ class Detector:
         else:
             betting = watched
         betting = betting & (tally[COUNT] > 0)
-        excess = (results[BAD] - batch.per_result(limit)) * (results[COUNT] * batch.per_result(betting))
-        logs = bank.log_factors(table, batch, excess, limit)
+        # The good results of hopeless cases count against the bets. Else only the cases that had been lucky
+        # would be watched, and a large, hard suite would page as their luck ran out.
+        hopeless = ~watched & (table[LEARNED][COUNT] >= self._early) & ~firing[:, None]
+        limit = np.where(hopeless, 1, limit)
+        own_limit = np.maximum(limit, baseline.own_limits(mean, table[LEARNED][COUNT]))
+        counted = results[COUNT] * batch.per_result(betting | hopeless)
+        logs = bank.log_factors(table, batch, results[BAD], counted, limit, own_limit)
         if self._live and self._times[-1] - self._began < FIRST_DAYS:
             logs *= (FIRST_DAYS_RUNS / np.maximum(sums[COUNT], FIRST_DAYS_RUNS))[:, None]
         total, blip = bank.settle(each[SUITE], table, logs, betting, not rerun, FADE[self._live])
         each[BLIPS] = (each[BLIPS] + 1) * blip
-        if self._live:
-            baseline.note_swing(each[SWING], tally, mean, betting & ~(blip | firing)[..., None])
+        if self._live:  # `min_change` is allowance enough, and a rise past it would be taken for a swing
+            baseline.note_swing(each[SWING], tally, mean, betting & ~(blip | firing)[..., None] & ~self._lenient)
 
         threshold = max(self._weights[each[SEEN, WORSE] > 0].sum(), 1) / (allowance * self._weights)
         each[TOTAL] = total / np.minimum(SUSPICION, threshold / 4)
@@ -178,7 +173,7 @@ class Detector:
         table, tolerance = self._ledger.table, self._scale.tolerance
         if self._live:
             tolerance = np.maximum(tolerance, baseline.swing_tolerance(self._each[SWING]))
-        mean, limit = baseline.limits(table[LEARNED][PLAIN], table[LEARNED][COUNT], tolerance, self._cases, self._warm)
+        mean, limit = baseline.limits(table[LEARNED][PLAIN], table[LEARNED][COUNT], tolerance, self._cases, self._early)
         limit = np.where(table[OLD_LIMIT] > 0, np.minimum(limit, table[OLD_LIMIT]), limit)
         return mean, np.minimum(limit, HOPELESS), limit <= HOPELESS
 
@@ -192,7 +187,8 @@ class Detector:
         metric, table = self.metrics[row], self._ledger.table[:, :, row]
         was_firing = self._each[FIRING, WORSE, row] > 0
         change = self._describe("improved" if direction == BETTER else "worsened" if was_firing else "fired", row)
-        if change.among and 2 * len(change.keys) < self._cases and not was_firing and _too_small(metric, change):
+        few = change.among and 2 * len(change.keys) < self._cases
+        if few and not was_firing and change.smaller_than(metric.min_change):
             table[..., [self._ledger.columns[key] for key in change.keys]] = 0  # these few learn their new level
             self._clear(row)
             return []
@@ -286,6 +282,11 @@ class Detector:
         return bool(self._each[TOTAL, WORSE].max(initial=0) >= 1 and 1 not in self._each[BLIPS, WORSE])
 
     @property
+    def blips(self) -> int:
+        """The very bad rounds in a row, up to the last one."""
+        return int(self._each[BLIPS, WORSE].max(initial=0))
+
+    @property
     def watching(self) -> bool:
         return bool(self._limits()[2][WORSE].any())
 
@@ -304,11 +305,3 @@ class Detector:
         counts = np.maximum(table[LEARNED][COUNT], table[REFERENCE_COUNT]) + self._warm * (table[OLD_LIMIT] > 0)
         known = np.sort(counts)[-self._cases :]
         return max(0, self._warm - int(known[len(known) // 2])) if len(known) else self._warm
-
-
-def _too_small(metric: Metric, change: Change) -> bool:
-    """Whether the mean has moved by less than `min_change`."""
-    if not (metric.min_change and change.before and change.after):
-        return False
-    ratio = change.after / change.before
-    return (ratio if change.kind == "fired" else 1 / ratio) < 1 + metric.min_change

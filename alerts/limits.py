@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal
 
-from .detector import Change
+from .change import Change
 from .readings import Readings
 
 ROUNDING = 1e-9  # so that 27 of 30 is not under a floor of 0.9

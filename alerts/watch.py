@@ -8,7 +8,8 @@ from typing import Any, Literal
 import numpy as np
 
 from .alert import Rule
-from .detector import Change, Detector
+from .change import Change
+from .detector import Detector
 from .ledger import Mask
 from .limits import Limit, Streak, check
 from .metrics import Metric
@@ -21,6 +22,7 @@ SHARES: dict[Stream, float] = {"canary": 4, "traffic": 2, "verdicts": 1}
 OUTAGE_SHARE = 0.04
 
 MOST_RERUNS = 6  # after one scheduled round
+MOST_LOOKS = 2  # later rounds that one alarming round may ask for
 MOST_REPEATS = 10  # of one case in a re-run
 REMOVED_AFTER, FORGOTTEN_AFTER = 8, 2000  # rounds without a key
 MOST_ABSENT = 2000  # keys; past this many they are forgotten early
@@ -37,6 +39,7 @@ class Verdict:
     changes: Sequence[Change] = ()
     rerun: tuple[str, ...] = ()  # the keys to run again at once, each as often as it is listed
     firing: Mapping[tuple[Rule, str], bool] = field(default_factory=dict)  # by rule and metric: is it recovering?
+    alarming: bool = False  # so bad that it is a blip or else an incident, which only a later round can tell
 
 
 class Watch:
@@ -103,7 +106,11 @@ class Watch:
             if (limit.rule == "runaway" or not partial) and (change := check(limit, streak, readings)):
                 changes.append(change)
         firing = self._firing()
-        return Verdict(changes, self._rerun(firing), firing)
+        return Verdict(changes, self._rerun(firing), firing, self._alarming())
+
+    def _alarming(self) -> bool:
+        down = [len(outage.streak) for outage in (self._crashing, self._failing) if outage.down]
+        return not self._outage and 0 < max([self.detector.blips, *down]) <= MOST_LOOKS
 
     def _firing(self) -> dict[tuple[Rule, str], bool]:
         firing: dict[tuple[Rule, str], bool] = {}

@@ -2,15 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from .alert import Alert, AlertSource
+from .change import Change
 from .incident import Incident
 from .message import Message
 from .metrics import Metric
-
-if TYPE_CHECKING:  # it brings numpy
-    from .detector import Change
 
 MOST_NAMED = 8
 LONGEST_QUOTE = 300
@@ -40,7 +38,7 @@ def quote(text: str) -> str:
     return line if len(line) <= LONGEST_QUOTE else line[: LONGEST_QUOTE - 1] + "…"
 
 
-def headline(agent: str, source: AlertSource, change: "Change") -> str:
+def headline(agent: str, source: AlertSource, change: Change) -> str:
     metric = Metric(change.metric)
     who = f"{agent} traffic" if source == "traffic" else agent
     since = f"since {moment(change.onset_at)}"
@@ -61,7 +59,7 @@ def headline(agent: str, source: AlertSource, change: "Change") -> str:
     return f"{who}{' is down' if change.rule == 'outage' else ''}: {what} {verb}{start} to {after} {since}"
 
 
-def _hidden_in_the_mean(metric: Metric, change: "Change") -> bool:
+def _hidden_in_the_mean(metric: Metric, change: Change) -> bool:
     """One broken case among many may move the mean by less than chance does."""
     if change.before is None or change.after is None:
         return False
@@ -69,7 +67,7 @@ def _hidden_in_the_mean(metric: Metric, change: "Change") -> bool:
     return (change.after > change.before) != rose or metric.show(change.before) == metric.show(change.after)
 
 
-def details(source: AlertSource, change: "Change", example: str | None) -> tuple[str, ...]:
+def details(source: AlertSource, change: Change, example: str | None) -> tuple[str, ...]:
     lines = [] if change.rule == "runaway" else [f"Sample: {count(change.n, f'{source} run')} since then."]
     if named := [quote(key) for key in change.keys if key]:
         more = f" and {len(named) - MOST_NAMED:,} more" if len(named) > MOST_NAMED else ""

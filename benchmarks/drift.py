@@ -1,6 +1,6 @@
 """False pages, delays and recovery of the product's own alerting on simulated agents, beside simpler rules.
 
-    python benchmarks/drift.py [DATA] [--years 10] [--runs 400] [--only false|delays|rivals]
+    python benchmarks/drift.py [DATA] [--years 3] [--runs 100] [--only false|delays|rivals]
 
 Every figure is a seeded count, not a timing. DATA is the public data's folder, for τ-bench's real trials.
 """
@@ -88,8 +88,6 @@ def healthy_scenarios(data):
         "daily case edits": daily_edits,
         "latency ±20% daily": lambda agent: Suite(latency=1 + 0.2 * wave(agent)),
         "wander": wander,
-        "with traffic": with_traffic(segmented=True),
-        "with traffic, no segments": with_traffic(segmented=False),
     }
     if data:
         trials = defaultdict(list)
@@ -98,7 +96,7 @@ def healthy_scenarios(data):
         # Drawing one of a task's four trials is a draw at its rate among them.
         taubench = Suite(np.array([np.mean(each) for each in trials.values()]), timeouts=0)
         scenarios["τ-bench resampled"] = lambda agent: taubench
-    return scenarios
+    return scenarios | {"with traffic": with_traffic(True), "with traffic, no segments": with_traffic(False)}
 
 
 def live(name, scenario, number, ticks):
@@ -116,17 +114,17 @@ def counted(agents, kind):
 
 
 def false_pages(scenarios, years, runs):
-    row("Healthy agent", "Years", "False pages a year", "Notices a year", "Extra calls", "Paged in first week")
+    row("Healthy agent", "Years", "False pages", "False notices", "Extra calls", "Paged in first week")
     for name, scenario in scenarios.items():
-        fewer = 2 if "traffic" in name else 1  # its rounds are thirty times the size
-        old = [live(name, scenario, number, YEAR) for number in range(-(-years // fewer))]
-        new = [live(name, scenario, number, WEEK) for number in range(runs // 2 // fewer)]
+        old = [live(name, scenario, number, YEAR) for number in range(years)]
+        fewer = 10 if "traffic" in name else 2  # its rounds are thirty times the size
+        new = [live(name, scenario, number, WEEK) for number in range(runs // fewer)]
         scheduled = sum(agent.ticks * len(agent.watches["canary"].state()["suite"]) for agent in old)
         row(
             name,
             len(old),
-            f"{counted(old, 'fired') / len(old):.1f}",
-            f"{counted(old, 'improved') / len(old):.1f}",
+            counted(old, "fired"),
+            counted(old, "improved"),
             f"{sum(agent.calls for agent in old) / scheduled - 1:.1%}",
             f"{sum(counted([agent], 'fired') > 0 for agent in new)} of {len(new)}",
         )
@@ -255,8 +253,8 @@ def row(*cells):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", nargs="?", type=Path)
-    parser.add_argument("--years", type=int, default=10, help="of each healthy scenario")
-    parser.add_argument("--runs", type=int, default=400, help="of each change")
+    parser.add_argument("--years", type=int, default=3, help="of each healthy scenario")
+    parser.add_argument("--runs", type=int, default=100, help="of each change")
     parser.add_argument("--only", choices=["false", "delays", "rivals"])
     parser.add_argument("--scenario", default="", help="only the healthy scenarios whose name holds this")
     args = parser.parse_args()
@@ -264,7 +262,7 @@ if __name__ == "__main__":
     parts = {
         "false": lambda: false_pages(scenarios, args.years, args.runs),
         "delays": lambda: delays(args.runs),
-        "rivals": lambda: compare(3 * args.years, args.runs),
+        "rivals": lambda: compare(10 * args.years, args.runs),
     }
     for part in [args.only] if args.only else parts:
         parts[part]()

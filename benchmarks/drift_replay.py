@@ -10,13 +10,15 @@ import argparse
 import gzip
 import json
 import random
-import subprocess
-import sys
 from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
+
+from typer.testing import CliRunner
+
+from coalmine.app.cli.main import app
 
 START, TICK = datetime(2023, 6, 1, tzinfo=UTC), timedelta(minutes=15)
 GPT_4, GPT_35 = ("gpt-4-0314", "gpt-4-0613"), ("gpt-3.5-turbo-0301", "gpt-3.5-turbo-0613")
@@ -54,10 +56,11 @@ def replay(before, after, source):
         Path(folder, "coalmine.yaml").write_text("agents: {prime: {}}\n")
         runs = (record(row, source, START + n * TICK) for n, rows in enumerate(before + after) for row in rows)
         Path(folder, "runs.jsonl").write_text("".join(json.dumps(run) + "\n" for run in runs))
-        for arguments in (["import", "runs.jsonl"], ["alerts", "list", "--json"]):
-            command = [sys.executable, "-m", "coalmine", *arguments]
-            printed = subprocess.run(command, cwd=folder, check=True, stdout=subprocess.PIPE).stdout
-    alerts = json.loads(printed)
+        for arguments in (["import", f"{folder}/runs.jsonl"], ["alerts", "list", "--json"]):
+            result = CliRunner().invoke(
+                app, [*arguments, "--config", f"{folder}/coalmine.yaml"], catch_exceptions=False
+            )
+    alerts = json.loads(result.stdout)
     return [((datetime.fromisoformat(it["fired_at"]) - START) // TICK - len(before) + 1, it) for it in alerts]
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import cast
 
 from ..alerts.alert import Rule
@@ -19,6 +19,7 @@ from .paging import Finding, page
 
 MOST_ROUNDS, MOST_RUNS = 200, 20_000  # in one transaction
 SCORES_WAIT = timedelta(minutes=15)  # for senders' scores, once a traffic round has closed
+SOON = timedelta(minutes=15)  # long enough for a blip to pass
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,16 @@ def assess(monitor: Monitor, agent: str, *, notify: bool = True) -> Assessment:
                 _save(monitor, tx, agent, work, notify)
 
 
+def second_look_at(monitor: Monitor, agent: str) -> datetime | None:
+    """When to run the canaries again, if the last round was alarming and the next is hours away."""
+    with monitor.store.read() as tx:
+        time = watches.progress_of(tx, agent).look_again_at
+    if time is None:
+        return None
+    at = datetime.fromtimestamp(time, UTC)
+    return at if monitor.config.agents[agent].schedule.next_after(at - SOON) > at + SOON else None
+
+
 def _decide(monitor: Monitor, tx: Tx, agent: str) -> _Work:
     settings, now = monitor.config.agents[agent], monitor.now()
     work = _Work(progress := watches.progress_of(tx, agent))
@@ -67,7 +78,10 @@ def _decide(monitor: Monitor, tx: Tx, agent: str) -> _Work:
         if stream not in work.watches:
             work.watches[stream] = watches.load(tx, agent, settings, stream)
         watch, time = work.watches[stream], round.started_at.timestamp()
-        share = allowance(monitor.config.false_pages_per_year, settings.schedule.interval, stream, progress.last)
+        interval = (
+            _pace(progress, round, settings.schedule.interval) if stream == "canary" else settings.schedule.interval
+        )
+        share = allowance(monitor.config.false_pages_per_year, interval, stream, progress.last)
         readings = watches.readings_of(round, members, settings)
         verdict = watch.observe(readings, share)
         if not round.rerun:
@@ -82,7 +96,16 @@ def _decide(monitor: Monitor, tx: Tx, agent: str) -> _Work:
         progress.last[stream] = time
         if stream == "canary":
             progress.rerun = list(verdict.rerun if live else ())
+            progress.look_again_at = (round.ended_at + SOON).timestamp() if live and verdict.alarming else None
     return work
+
+
+def _pace(progress: watches.Progress, round: Round, interval: timedelta) -> timedelta:
+    """The part of the year that a round stands for. On a daily schedule, one run by hand does not stand for a day."""
+    if not round.rerun:
+        time = round.started_at.timestamp()
+        progress.gap, progress.scheduled_at = progress.scheduled_at and time - progress.scheduled_at, time
+    return min(interval, max(SOON, timedelta(seconds=progress.gap or 0)))
 
 
 def _steps(monitor: Monitor, tx: Tx, agent: str, work: _Work, now: datetime) -> Iterator[tuple[Stream, Round]]:

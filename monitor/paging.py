@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from ..alerts import wording
 from ..alerts.alert import Alert, AlertSource, Severity, Topic
-from ..alerts.detector import Change
+from ..alerts.change import Change
 from ..alerts.incident import Incident, incident_to_join
 from ..alerts.metrics import Metric
 from ..alerts.watch import Stream, Verdict
@@ -85,7 +85,13 @@ def _open(monitor: Monitor, tx: Tx, fired: list[Alert], others: list[Incident], 
     lead = Incident(id="", alerts=tuple(fired)).lead
     if joined := incident_to_join(lead, others):
         cause = joined.cause if lead.agent == joined.lead.agent else lead.cause
-        alerts.save(tx, [replace(alert, incident_id=joined.id, cause=cause) for alert in fired])
+        fired = [replace(alert, incident_id=joined.id, cause=cause) for alert in fired]
+        if lead.agent in joined.agents and joined.muted(at):  # one more sign of what someone has taken up
+            taken = joined.lead
+            fired = [
+                replace(it, acknowledged_at=taken.acknowledged_at, silenced_until=taken.silenced_until) for it in fired
+            ]
+        alerts.save(tx, fired)
         return joined.id
     alerts.save(tx, [replace(alert, incident_id=lead.incident_id) for alert in fired])
     alerts.set_explanation(tx, lead.incident_id, explanation.to_json())
@@ -96,7 +102,14 @@ def _worsen(monitor: Monitor, tx: Tx, alert: Alert, latest: Alert, notify: bool)
     """Whoever acknowledged the first fall has not heard of this one."""
     details = (f"It was already firing: {alert.summary}", *latest.details)
     figures = {name: getattr(latest, name) for name in ("summary", "after", "n", "cases", "run_id")}
-    alerts.save(tx, [replace(alert, **figures, details=details, acknowledged_at=None)])
+    worse = replace(alert, **figures, details=details, acknowledged_at=None)
+    if alert.cause == "judge" and (explanation := explain(monitor, tx, [latest], latest.fired_at)).cause != "judge":
+        # The judge explained the first fall, but not this one.
+        worse = replace(
+            worse, onset_at=latest.onset_at, fired_at=latest.fired_at, cause=explanation.cause, severity="page"
+        )
+        alerts.set_explanation(tx, alert.incident_id, explanation.to_json())
+    alerts.save(tx, [worse])
     if notify:
         notices.tell(monitor, tx, alert.incident_id, "update")
 
@@ -148,7 +161,8 @@ def _worst_run(candidates: Sequence[AgentRun], change: Change) -> AgentRun | Non
 def _reason(run: AgentRun, metric: Metric) -> str:
     name = run.task_id or f"run {run.id}"
     if metric.ranked:
-        return f"{name} had a {metric.label} of {metric.show(watches.values_of(run)[metric.name] or 0)}"
+        verb = {"cost": "cost", "latency": "took"}.get(metric.name, "scored")
+        return f"{name} {verb} {metric.show(watches.values_of(run)[metric.name] or 0)}"
     if run.status != "ok":
         return f"{name} {'timed out' if run.status == 'timeout' else 'ended in an error'}: {run.error or 'no message'}"
     graders = (

@@ -26,6 +26,16 @@ def check_silence(monitor: Monitor) -> None:
             _check_judge(monitor, tx, agent)
 
 
+def check_without_serving(monitor: Monitor) -> None:
+    """The checks that hold for rounds run by hand or from cron, where nothing is there to receive traffic."""
+    now = monitor.now()
+    with monitor.store.write() as tx:
+        alerts.lock(tx)
+        for agent in monitor.config.agents:
+            _check_rounds(monitor, tx, agent, now, now)
+            _check_judge(monitor, tx, agent)
+
+
 def overdue_at(settings: AgentConfig, last: datetime) -> datetime:
     """When canaries that last ran at this time count as stopped."""
     for _ in range(MISSED_ROUNDS):

@@ -27,6 +27,9 @@ class Progress:
     revision: int = 0  # rises with every change to the watches, so that work on an older state is thrown away
     last: dict[Stream, float] = field(default_factory=dict)  # the last round of each stream; these share the budget
     rerun: list[str] = field(default_factory=list)  # what the last canary round asked for
+    look_again_at: float | None = None  # the time for a canary round ahead of the schedule, if the last asked for one
+    scheduled_at: float | None = None  # the last canary round that was no re-run
+    gap: float | None = None  # and the seconds between it and the one before
     awaiting_verdicts: list[str] = field(default_factory=list)  # traffic rounds, oldest first
     figures: dict[str, dict[str, tuple[float, int]]] = field(default_factory=dict)  # latest sums, by source and metric
     imported_runs: int = 0

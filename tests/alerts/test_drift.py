@@ -49,6 +49,24 @@ def test_one_broken_case_pages_with_its_name_and_onset(agent):
     assert change.among[1] == 0
 
 
+def test_a_large_drop_pages_while_the_baseline_is_still_being_learned():
+    agent = Installation(1)
+    agent.run(HEALTHY, 5)
+    assert agent.until(HEALTHY.with_cases(slice(0, 12), 0), "fired")[0] <= 4
+
+
+@pytest.mark.parametrize(("cases", "rate"), [(300, 0.05), (300, 0.15), (1000, 0.7), (1000, 0.97)])
+def test_a_large_flaky_suite_does_not_page_for_its_lucky_baselines(cases, rate):
+    assert Installation(0, protect=["pass_rate"]).run(Suite(np.full(cases, rate)), 90) == []
+
+
+def test_a_rise_in_traffics_cost_is_not_taken_for_its_daily_swing():
+    agent = Installation(1, ["traffic"])
+    for tick, suite in enumerate([HEALTHY] * 50 + [Suite(cost=2)] * 30):
+        agent.observe("traffic", Readings(START + tick * TICK, [""] * 20, suite.draw(agent.rng, np.zeros(20, int))))
+    assert kinds(change for _, change in agent.changes) == [("fired", "cost")]
+
+
 def test_a_broad_drop_pages_with_the_levels_before_and_after(agent):
     rounds, change = agent.until(HEALTHY.thinned(0.15), "fired")
     assert rounds <= 6
@@ -100,7 +118,7 @@ def test_an_edited_case_never_pages(agent):
 
 
 def test_added_cases_never_page_even_if_they_all_crash():
-    agent = Installation(2)
+    agent = Installation(2, protect=["pass_rate", "errors"])
     agent.run(Suite(np.full(10, 0.995)), 30)
     assert agent.run(Suite(np.r_[np.full(10, 0.995), np.zeros(100)], errors=1), 40) == []
 
