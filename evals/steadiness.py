@@ -24,7 +24,9 @@ def steadiness(periods: Sequence[Counts]) -> Steadiness:
         return Steadiness("always failing")
     start = _worst_ending(periods)
     if _is_break(periods[start:], periods[:start]):
-        return Steadiness("broken", start)
+        # The break may have begun earlier, with periods that were bad but not mostly failures.
+        likeliest = max(range(1, start + 1), key=lambda place: _evidence(periods[place:], periods[:place]))
+        return Steadiness("broken", likeliest)
     rest = list(periods)
     while True:
         start, stop = _worst_stretch(rest)
@@ -63,10 +65,15 @@ def _worst_stretch(periods: Sequence[Counts]) -> tuple[int, int]:
 
 
 def _is_break(stretch: Sequence[Counts], rest: Sequence[Counts]) -> bool:
+    return _evidence(stretch, rest) >= EVIDENCE
+
+
+def _evidence(stretch: Sequence[Counts], rest: Sequence[Counts]) -> float:
+    """That the stretch is worse than the rest."""
     inside, outside = _sum(stretch), _sum(rest)
     if inside[0] * outside[1] >= outside[0] * inside[1]:
-        return False
-    return _fit(inside) + _fit(outside) - _fit(_sum([inside, outside])) >= EVIDENCE
+        return 0.0
+    return _fit(inside) + _fit(outside) - _fit(_sum([inside, outside]))
 
 
 def _sum(periods: Sequence[Counts]) -> Counts:

@@ -49,6 +49,12 @@ def in_brief(seen: Week) -> Iterator[str]:
         f"{count(len(pages), 'incident')} paged ({causes}); {still_open} still open." if pages else "Nobody was paged."
     )
     yield from (f"{each.agent}: {each.words}, first seen {moment(each.first_seen_at)}." for each in seen.model_changes)
+    yield from (
+        f"The judge of {alert.agent} drifted around {moment(alert.onset_at)}, so its scores may have moved by themselves."
+        for incident in seen.incidents
+        for alert in incident.alerts
+        if alert.metric == "judge_agreement"
+    )
     yield from (f"The judge of {agent} is {health}." for agent, health in seen.judges.items())
     if seen.spent or seen.spent_before:
         now, before = (_dollars(known_spending(rows)) for rows in (seen.spent, seen.spent_before))

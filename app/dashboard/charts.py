@@ -89,7 +89,7 @@ def over_time(
             height,
             legend=len(lines) > 1 or events is not None,
             xaxis=time_axis(view, zone),
-            yaxis=value_axis(metric, values),
+            yaxis=value_axis(metric, values) | ({"nticks": 4} if height < 200 else {}),
             yaxis2={"overlaying": "y", "range": [0, 1], "visible": False, "fixedrange": True},
             shapes=shapes,
             hovermode="closest",

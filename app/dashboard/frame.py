@@ -5,6 +5,7 @@ from functools import partial
 
 import streamlit as st
 
+from ...collectors.json_values import clean_text
 from ...monitor.context import Monitor
 from ..display import colours, html
 from . import parts
@@ -26,10 +27,15 @@ STYLE = """
 [data-testid=stStatusWidget] { display: none; }
 [data-stale=true] { opacity: 1 !important; }
 .st-key-title-row > :first-child { flex: 1 1 12rem; }
+@media (min-width: 80rem) {  /* beside the navigation, where it takes no room and never scrolls away */
+  [data-testid=stElementContainer]:has(.simulated) { position: fixed; top: 1.2rem; right: 4rem; z-index: 999991; width: auto; }
+}
 """
 
 
 def show(monitor: Monitor) -> None:
+    if any("\0" in value for value in st.query_params.values()):  # PostgreSQL would refuse to look for it
+        st.query_params.from_dict({name: clean_text(value) for name, value in st.query_params.items()})
     pages = [
         st.Page(partial(page, monitor), title=title, url_path=path, default=path == "now")
         for path, (title, page) in PAGES.items()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ...evals.call_diff import MOST_CALLS, Marks
 from ...evals.grade import NOT_DETERMINISTIC, Grade
 from ...evals.run import AgentRun, ToolCall
-from ..display.cells import Cell, show, tag
+from ..display.cells import Cell, short, show, tag
 from .reader import Reader
 
 
@@ -35,7 +35,7 @@ def run_card(
     facts = [
         run.started_at and reader.clock(run.started_at),
         run.score is not None and f"score {run.score:.2f}",
-        run.version,
+        run.version and short(run.version),
         run.served_model,
         run.latency_ms is not None and show("latency", run.latency_ms),
         "cost unknown" if run.cost_usd is None else show("cost", run.cost_usd),

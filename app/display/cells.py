@@ -1,5 +1,6 @@
 """Tables as plain values. Their text is never markup: each format escapes it in its own way."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, tzinfo
@@ -46,14 +47,22 @@ class Table:
 
 
 def label(metric: str) -> str:
-    words = Metric(metric).label
-    return words[:1].upper() + words[1:]
+    return capital(Metric(metric).label)
 
 
 def show(metric: str, value: float | None) -> str:
     if value is None:
         return "unknown" if metric == "cost" else NO_DATA
     return f"{value:.2f}" if metric == "kappa" else Metric(metric).show(value)
+
+
+def short(version: str) -> str:
+    """A full commit hash as git abbreviates it."""
+    return re.sub(r"^([0-9a-f]{7})(?:[0-9a-f]{33}|[0-9a-f]{57})\b", r"\1", version)
+
+
+def capital(words: str) -> str:
+    return words[:1].upper() + words[1:]
 
 
 def dollars(usd: float | None) -> str:

@@ -8,6 +8,7 @@ from .cells import Table
 
 # Where a formula could begin: also after a semicolon, which is the separator in many countries.
 _FORMULA = re.compile(r'(^|;)(?=[\s"]*[=+\-@\uff1d\uff0b\uff0d\uff20])')
+_CONTROL = re.compile(r"[\x00-\x1f\x7f]")  # a spreadsheet may drop them, and then see the formula
 _NUMBER_OR_DATE = re.compile(r"\d[\d.,/:eE-]*")  # as the commit 12e4567 would be taken
 
 
@@ -33,5 +34,5 @@ def to_csv(table: Table) -> bytes:
 
 
 def _as_text(value: str) -> str:
-    line = " ".join(value.split())
+    line = " ".join(_CONTROL.sub(" ", value).split())
     return f"'{line}" if _NUMBER_OR_DATE.fullmatch(line) else _FORMULA.sub(r"\1'", line)

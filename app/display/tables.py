@@ -11,7 +11,7 @@ from ...monitor.views.cost import known_spending
 from ...monitor.views.incident import cause_of
 from ...monitor.views.versions import CaseKey, Version
 from ...store.spending import Spent
-from .cells import Cell, Table, amount, change, clock, dollars, figure, label, number, tag, when
+from .cells import Cell, Table, amount, change, clock, dollars, figure, label, number, short, tag, when
 
 Link = Callable[[str], str | None]  # from an id or a name to its page
 PURPOSES = {"agent": "Canaries", "judge": "Judge", "probe": "Probes"}
@@ -32,7 +32,7 @@ def item_cell(item: str, link: Link) -> Cell:
 def incident_tags(incident: Incident, now: datetime) -> list[Cell]:
     if not incident.firing:
         accepted = any(alert.accepted_at for alert in incident.alerts)
-        return [tag("accepted" if accepted else "resolved" if incident.severity == "page" else "notice")]
+        return [tag("accepted" if accepted else "resolved" if incident.severity == "page" else "past notice")]
     holds = {
         "firing" if incident.severity == "page" else "notice": True,
         "acknowledged": all(alert.acknowledged_at for alert in incident.firing),
@@ -52,7 +52,7 @@ def incidents_table(incidents: Iterable[Incident], now: datetime, zone: tzinfo, 
         [
             incident_tags(incident, now)[0],
             Cell(incident.summary, cause_of(incident), link(incident.id)),
-            Cell(incident.cause if incident.severity == "page" else "–", number=True),
+            Cell("–" if (incident.severity, incident.cause) == ("notice", "unknown") else incident.cause, number=True),
             when(incident.onset_at, zone),
             Cell(duration(incident, now), number=True),
         ]
@@ -97,7 +97,7 @@ def cases_table(cases: Iterable[CaseRecord], source: str, zone: tzinfo, link: Li
     rows = [
         [
             item_cell(case.item, link),
-            tag(case.kind, f"since about {clock(case.broken_since, zone)}" if case.broken_since else ""),
+            tag(case.kind, _since(case, zone)),
             figure("pass_rate", case.pass_rate, bar=True),
             number(case.counts[1] - case.counts[0]),
         ]
@@ -106,10 +106,18 @@ def cases_table(cases: Iterable[CaseRecord], source: str, zone: tzinfo, link: Li
     return Table("Cases", [noun(source).capitalize(), "State", "Pass rate", "Failures"], rows)
 
 
+def _since(case: CaseRecord, zone: tzinfo) -> str:
+    if case.broken_since is None:
+        return ""
+    passes, trials = case.counts_since(case.broken_since)
+    return f"{passes:,} of {trials:,} passed since about {clock(case.broken_since, zone)}"
+
+
 def version_cell(version: Version, link: Link) -> Cell:
     causes = ", ".join(sorted({incident.cause for incident in version.incidents}))
     aside = f"ran during an incident ({causes})" if causes else ""
-    return Cell(version.name or "unknown", aside, link(version.name) if version.name else None)
+    href = link(version.name) if version.name else None
+    return Cell(short(version.name) or "unknown", aside, href, exported={"": version.name or None, " note": aside})
 
 
 def spending_table(columns: Mapping[str, Sequence[Spent]]) -> Table:

@@ -10,7 +10,7 @@ from ...monitor.views.timeline import Timeline
 from ...monitor.views.versions import COMPARED
 from ...monitor.views.week import SourceWeek, Week, week
 from ..display import tables
-from ..display.cells import Cell, Table, change, clock, figure, label, number, tag, when
+from ..display.cells import Cell, Table, capital, change, clock, figure, label, number, tag, when
 
 
 @dataclass(frozen=True)
@@ -43,12 +43,12 @@ def document(
     seen = week(monitor, until)
     incidents = tables.incidents_table(seen.incidents, monitor.now(), zone, link or public_link)
     sections = [
+        Section("What happened", "", [incidents, _model_changes(seen, zone)]),
         *(_source(each, zone) for each in seen.sources),
-        Section("Incidents and model changes", "", [incidents, _model_changes(seen, zone)]),
         Section("The judge and spending", "", list(_upkeep(seen))),
     ]
-    period = f"{clock(seen.since, zone)} to {clock(seen.until, zone)} {seen.until.astimezone(zone).year}"
-    period += ", against the seven days before"
+    year = seen.until.astimezone(zone).year
+    period = f"{year}: {clock(seen.since, zone)} to {clock(seen.until, zone)}, against the seven days before"
     return Document(period, monitor.config.simulated, seen.since, zone, list(in_brief(seen)), sections)
 
 
@@ -65,8 +65,7 @@ def _source(seen: SourceWeek, zone: tzinfo) -> Section:
         # Among many requests some always fail, which says nothing of a segment.
         if source == "canary" or cases is seen.newly_failing:
             shown.append(replace(tables.cases_table(cases, source, zone, tables.no_link), name=name))
-    words = what_changed(seen)
-    return Section(f"{seen.view.agent}: {source}", words[0].upper() + words[1:], shown, seen.timeline)
+    return Section(f"{seen.view.agent}: {source}", capital(what_changed(seen)), shown, seen.timeline)
 
 
 def _commits(seen: SourceWeek) -> Table:

@@ -30,6 +30,10 @@ class CaseRecord:
     def pass_rate(self) -> Estimate:
         return rate(*self.counts)
 
+    def counts_since(self, moment: datetime) -> Counts:
+        later = [counts for start, counts in self.periods.items() if start >= moment.timestamp()]
+        return sum(passes for passes, _ in later), sum(trials for _, trials in later)
+
 
 @dataclass(frozen=True)
 class CaseGrid:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from ...alerts.alert import Alert
-from ...alerts.cause import Explanation
+from ...alerts.cause import SUSPECTS, Explanation
 from ...alerts.incident import Incident
 from ...alerts.metrics import SENDERS, Metric
 from ...evals.intervals import Estimate, mean, rate
@@ -59,6 +59,15 @@ def explanation_of(incident: Incident) -> Explanation | None:
 def cause_of(incident: Incident) -> str:
     explanation = explanation_of(incident)
     return explanation.headline if explanation else next(iter(incident.lead.details), "")
+
+
+def suspect_of(incident: Incident) -> tuple[str, str] | None:
+    """The likeliest cause in a few words, and the main evidence for it."""
+    explanation = explanation_of(incident)
+    if explanation is None:
+        return (SUSPECTS[incident.cause], "") if incident.cause in SUSPECTS else None
+    suspect = SUSPECTS.get(explanation.cause, "unknown")
+    return suspect, explanation.headline.partition(f"{suspect}: ")[2] or explanation.headline
 
 
 def setting_of(monitor: Monitor, alert: Alert) -> Setting | None:

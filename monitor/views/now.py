@@ -8,6 +8,7 @@ from ..context import Monitor
 from ..status import Status, baselines, status
 from .judge import agreement_series
 from .timeline import Series, Timeline, timeline
+from .versions import Label, Version, every_version
 from .view import View
 
 
@@ -18,6 +19,7 @@ class Overview:
     last_round: Totals
     baselines: dict[str, float]
     agreement: Series
+    versions: dict[Label, list[Version]]
 
 
 def overview(monitor: Monitor, view: View) -> Overview:
@@ -25,4 +27,5 @@ def overview(monitor: Monitor, view: View) -> Overview:
         normal = baselines(tx, view.agent, view.source)
         last = rounds.latest(tx, view.agent, view.source, view.until)
     totals = last.totals if last else Totals()
-    return Overview(status(monitor), timeline(monitor, view), totals, normal, agreement_series(monitor, view))
+    line, agreement = timeline(monitor, view), agreement_series(monitor, view)
+    return Overview(status(monitor), line, totals, normal, agreement, every_version(monitor, view))

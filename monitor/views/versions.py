@@ -1,14 +1,16 @@
 """Scores by commit and by model version, and any two of them compared."""
 
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from ...alerts.incident import Incident
 from ...evals.compare import Difference, Shift, difference, shifts
 from ...evals.intervals import Z
 from ...evals.totals import Totals
 from ...store import trends
+from ...store.trends import Group
 from ..context import Monitor
 from .timeline import incidents_in
 from .view import View
@@ -37,6 +39,8 @@ class Comparison:
     shifts: list[Shift[CaseKey]]
     shared: int
     unshared: int
+    # Of two commits during which the model changed too, the pass rate on the same model versions; and the reverse.
+    like_for_like: Difference | None = None
 
 
 def versions(monitor: Monitor, view: View, label: Label) -> list[Version]:
@@ -45,23 +49,43 @@ def versions(monitor: Monitor, view: View, label: Label) -> list[Version]:
         groups = trends.groups(tx, view.scope, (label,))
     incidents = incidents_in(monitor, view)
     return [
-        Version(
-            getattr(group, label),
-            group.first_at,
-            group.last_at,
-            group.totals,
-            [
-                it
-                for it in incidents
-                if it.onset_at <= group.last_at and group.first_at < (it.resolved_at or view.until)
-            ],
-        )
-        for group in groups
+        Version(getattr(it, label), it.first_at, it.last_at, it.totals, [one for one in incidents if _met(it, one)])
+        for it in groups
     ]
 
 
+def _met(version: Group, incident: Incident) -> bool:
+    if incident.cause == "commit" and incident.fired_at < version.first_at:
+        return False  # an earlier commit's, which this one may well have mended
+    ended = incident.resolved_at
+    return incident.onset_at <= version.last_at and (ended is None or version.first_at < ended)
+
+
+def every_version(monitor: Monitor, view: View) -> dict[Label, list[Version]]:
+    return {label: versions(monitor, view, label) for label in get_args(Label)}
+
+
 def compare_versions(monitor: Monitor, view: View, label: Label, before: str, after: str) -> Comparison:
-    return compare(by_case(monitor, view, {label: before}), by_case(monitor, view, {label: after}))
+    other: Label = "model_version" if label == "version" else "version"
+    sides = [_by_case_and(monitor, view, other, {label: name}) for name in (before, after)]
+    found = compare(*(_summed(side) for side in sides))
+    if len({name for side in sides for _, name in side if name}) < 2:
+        return found
+    old, new = ({key: totals for key, totals in side.items() if key[1]} for side in sides)
+    return replace(found, like_for_like=difference("pass_rate", old, new))
+
+
+def _by_case_and(monitor: Monitor, view: View, label: Label, only: dict[str, str]) -> dict[tuple[CaseKey, str], Totals]:
+    with monitor.store.read() as tx:
+        groups = trends.groups(tx, view.scope, ("item", "case_hash", label), step=None, offset=0, reruns=False, **only)
+    return {(CaseKey(it.item or "", it.case_hash or ""), getattr(it, label)): it.totals for it in groups}
+
+
+def _summed(side: dict[tuple[CaseKey, str], Totals]) -> dict[CaseKey, Totals]:
+    parts = defaultdict(list)
+    for (case, _), totals in side.items():
+        parts[case].append(totals)
+    return {case: Totals.sum(each) for case, each in parts.items()}
 
 
 def by_case(monitor: Monitor, view: View, only: dict[str, str] | None = None) -> dict[CaseKey, Totals]:

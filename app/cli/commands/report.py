@@ -3,21 +3,27 @@ from typing import Annotated
 
 import typer
 
+from ....evals.errors import InputError
 from ..options import ConfigFile
 from ..output import say, warn
 
 app = typer.Typer()
+
+MARKDOWN, HTML = (".md", ".markdown"), (".html", ".htm")
 
 
 @app.command()
 def report(
     out: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Write HTML here, or Markdown to a .md file. The default prints Markdown."),
+        typer.Option(metavar="FILE", help="A .html or .md file to write. The default prints Markdown."),
     ] = None,
     config: ConfigFile = None,
 ) -> None:
     """Compare the last seven days with the seven before."""
+    if out and out.suffix.lower() not in MARKDOWN + HTML:
+        raise InputError(f"{out}: the name must end in .html or .md")
+
     from zoneinfo import ZoneInfo
 
     from ....collectors.text_files import write_text
@@ -31,5 +37,5 @@ def report(
     if out is None:
         say(to_markdown(written).rstrip())
         return
-    write_text(out, to_markdown(written) if out.suffix.lower() in (".md", ".markdown") else to_html(written))
+    write_text(out, to_markdown(written) if out.suffix.lower() in MARKDOWN else to_html(written))
     warn(f"Wrote {out}")

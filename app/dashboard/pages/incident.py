@@ -5,16 +5,23 @@ from datetime import timedelta
 import streamlit as st
 
 from ....alerts.alert import Alert
-from ....alerts.cause import SUSPECTS
 from ....alerts.incident import ON_RUNS, Incident
 from ....alerts.wording import count, span
 from ....evals.call_diff import differing_calls
 from ....monitor import incidents
 from ....monitor.context import Monitor
 from ....monitor.views import runs
-from ....monitor.views.incident import BrokenCase, Setting, all_incidents, explanation_of, find_incident, setting_of
+from ....monitor.views.incident import (
+    BrokenCase,
+    Setting,
+    all_incidents,
+    explanation_of,
+    find_incident,
+    setting_of,
+    suspect_of,
+)
 from ...display import colours, tables
-from ...display.cells import Cell, Table, figure, label, tag, when
+from ...display.cells import Cell, Table, capital, figure, label, tag, when
 from ...display.cells import show as value
 from .. import charts, parts
 from ..reader import Reader, choose, open_plain_page, zone_choice
@@ -37,7 +44,8 @@ def show(monitor: Monitor) -> None:
     parts.show("title", incident.summary)
     parts.refusal()
     alert = next((each for each in incident.alerts if each.id == asked != incident.id), incident.lead)
-    parts.show("stats", _at_a_glance(reader, incident, alert))
+    suspect = suspect_of(incident)
+    parts.show("glance", _at_a_glance(reader, incident, alert), suspect and Cell(capital(suspect[0]), suspect[1]))
     setting = setting_of(monitor, alert)
     if setting:
         left, right = st.columns([3, 2], gap="medium")
@@ -102,9 +110,6 @@ def _at_a_glance(reader: Reader, incident: Incident, alert: Alert) -> list[tuple
         else "noticed at once"
     )
     stats.append(("Since", Cell(reader.clock(alert.onset_at), f"{span(abs(now - alert.onset_at))} ago, {noticed}")))
-    if incident.explanation or incident.cause != "unknown":
-        suspect = SUSPECTS.get(incident.cause, "unknown")
-        stats.append(("Likeliest cause", Cell(suspect[0].upper() + suspect[1:], "See the evidence below")))
     if alert.resolved_at and alert.resolved_at > alert.fired_at:
         stats.append(("Ended", Cell(reader.clock(alert.resolved_at), f"after {tables.duration(incident, now)}")))
     elif alert.silenced_until and alert.silenced(now):
@@ -124,14 +129,12 @@ def _metric(reader: Reader, alert: Alert, setting: Setting) -> None:
 
 
 def _evidence(incident: Incident, alert: Alert) -> None:
-    why, lists, link = explanation_of(incident), [("What was seen", alert.details)], None
+    why, lists, link = explanation_of(incident), [("What the alert says", alert.details)], None
     if why:
-        unknown = why.cause == "unknown"
         lists = [
-            ("Why it is unknown", (why.headline,) * unknown),
-            ("Evidence for the cause", why.evidence_for),
+            ("More evidence for the cause", why.evidence_for),
             ("Candidates", why.candidates),
-            ("Ruled out" if unknown else "Evidence against", why.evidence_against),
+            ("Ruled out" if why.cause == "unknown" else "Evidence against", why.evidence_against),
             *lists,
         ]
         link = Cell("Compare the two commits", href=why.compare_url) if why.compare_url else None

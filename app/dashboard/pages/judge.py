@@ -4,7 +4,7 @@ import streamlit as st
 
 from ....monitor.context import Monitor
 from ....monitor.views.judge import Judging, judging
-from ...display.cells import Cell, Table, figure, number, tag
+from ...display.cells import Cell, Table, capital, figure, number, tag
 from .. import charts, parts
 from ..reader import Reader, open_page
 
@@ -26,7 +26,7 @@ def show(monitor: Monitor) -> None:
         ("Ungraded share", figure("judge", seen.ungraded)),
     ]
     parts.show("stats", stats)
-    against = "people" if health.calibration.n else "its own usual verdicts"
+    against = "the labels" if health.calibration.n else "its own usual verdicts"
     panels = [(f"Agreement with {against}", seen.agreement), ("Cohen's kappa", seen.kappa)]
     for column, (name, series) in zip(st.columns(2, gap="medium"), panels, strict=True):
         with column, st.container(gap="xsmall"):
@@ -49,9 +49,7 @@ def _verdict(reader: Reader, seen: Judging) -> None:
         aside = "The same anchors now get other verdicts, so its scores before and after do not compare."
         parts.show("verdict", "The judge has drifted", "bad", aside)
     elif health.doubt:
-        parts.show(
-            "verdict", "The judge is uncalibrated", "warn", f"{health.doubt[0].upper()}{health.doubt[1:]}.", more
-        )
+        parts.show("verdict", "The judge is uncalibrated", "warn", f"{capital(health.doubt)}.", more)
     else:
         aside = f"It agrees with the labels of {health.calibration.n:,} anchors well enough to be trusted."
         parts.show("verdict", "The judge is calibrated", "good", aside, more)
@@ -85,7 +83,7 @@ def _anchors(seen: Judging) -> None:
     table = Table(
         "Flipped", ["Anchor", "Usually", "Now", "The judge's reason"], flips, "Every anchor kept its verdict."
     )
-    parts.table(table, "Anchors that flipped", "Their latest verdict is not their usual one.")
+    parts.table(table, "Anchors that flipped", "The latest verdict against the usual one.")
     differing: list[list[Cell | str]] = [
         [each.id, tag("pass" if each.human else "fail"), tag("pass" if each.judge else "fail"), each.reason]
         for each in seen.health.disagreements

@@ -6,7 +6,7 @@ from ....alerts.incident import Incident
 from ....alerts.wording import span
 from ....monitor.context import Monitor
 from ....monitor.status import AgentStatus
-from ....monitor.views.incident import cause_of
+from ....monitor.views.incident import cause_of, suspect_of
 from ....monitor.views.now import Overview, overview
 from ....monitor.views.timeline import Series
 from ...display.cells import figure, label
@@ -14,6 +14,7 @@ from ...display.tables import incident_tags
 from .. import charts, parts
 from ..nothing_yet import no_runs
 from ..reader import Reader, open_page
+from ..version_charts import by_version
 
 REFRESH_SECONDS = 15
 MOST_INCIDENTS = 5
@@ -38,6 +39,8 @@ def _live(reader: Reader) -> None:
             _scores(reader, seen)
         with beside:
             _others(reader, seen)
+        if seen.timeline.totals.decided:
+            by_version(seen.versions, height=240)
 
 
 def _card(reader: Reader, agent: AgentStatus, seen: Overview) -> dict[str, object]:
@@ -64,7 +67,9 @@ def _incidents(reader: Reader, seen: Overview) -> None:
     for incident in sorted(incidents, key=unhandled_pages_first)[:MOST_INCIDENTS]:
         since = f"began {span(abs(now - incident.onset_at))} ago"
         link = reader.incident_link(incident.id)
-        parts.show("incident", incident.summary, incident_tags(incident, now), cause_of(incident), since, link)
+        suspect, evidence = suspect_of(incident) or ("", "")
+        tags = incident_tags(incident, now)
+        parts.show("incident", incident.summary, tags, suspect, evidence or cause_of(incident), since, link)
     if len(incidents) > MOST_INCIDENTS:
         parts.show("note", f"{len(incidents) - MOST_INCIDENTS} more are open. Incidents lists them all.")
 
@@ -80,7 +85,7 @@ def _scores(reader: Reader, seen: Overview) -> None:
         parts.show("empty", "Nothing grades these runs", advice)
         return
     baseline = seen.baselines.get("pass_rate")
-    chart = charts.over_time(lines, line.view, reader.zone, height=405, baseline=baseline, events=line)
+    chart = charts.over_time(lines, line.view, reader.zone, height=385, baseline=baseline, events=line)
     parts.chart(chart, "scores", "Pass rate and score over time, with commits, model changes and incidents")
 
 
@@ -88,9 +93,10 @@ def _others(reader: Reader, seen: Overview) -> None:
     line = seen.timeline
     judge = next(agent.judge for agent in seen.status.agents if agent.name == reader.agent)
     no_judge = "" if judge else "Set judge.model to have a model grade runs."
+    no_anchors = no_judge or "The judge has not been checked in this time range."
     panels: list[tuple[str, Series, str]] = [
         ("Judge score" + ", uncalibrated" * bool(judge and judge.doubt), line.series("judge"), no_judge),
-        ("Judge agreement" + ", drifting" * bool(judge and judge.drifting), seen.agreement, no_judge),
+        (f"Judge agreement, {'drifting' if judge and judge.drifting else 'last check'}", seen.agreement, no_anchors),
         ("Cost per run", line.series("cost"), "Runs need a cost, or tokens and a model whose price is known."),
         ("Timeout rate", line.series("timeouts"), ""),
     ]
@@ -99,7 +105,7 @@ def _others(reader: Reader, seen: Overview) -> None:
             with column, st.container(gap="xsmall"):
                 parts.show("stat", name, figure(series.metric, series.overall), series.metric)
                 if series.points:
-                    chart = charts.over_time([series], line.view, reader.zone, height=155)
+                    chart = charts.over_time([series], line.view, reader.zone, height=145)
                     parts.chart(chart, series.metric, f"{name} over time")
                 else:
                     parts.show("blank", advice or "Nothing in this time range.")

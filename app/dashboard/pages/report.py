@@ -1,6 +1,7 @@
 """The weekly report, for a projector."""
 
 from functools import partial
+from urllib.parse import urljoin
 
 import streamlit as st
 
@@ -16,7 +17,9 @@ from ..reader import pin, title_row, zone_choice
 def show(monitor: Monitor) -> None:
     with title_row("Weekly report"):
         reader = zone_choice(monitor)
-        report = document(monitor, reader.zone, pin(monitor, reader.zone))
+        base = st.context.url or ""  # so that the links of a download work too
+        until = pin(monitor, reader.zone)
+        report = document(monitor, reader.zone, until, lambda id: urljoin(base, reader.incident_link(id)))
         for name, write, suffix in (("HTML", to_html, "html"), ("Markdown", to_markdown, "md")):
             data, icon = partial(write, report), ":material/download:"
             st.download_button(name, data, f"coalmine-report.{suffix}", on_click="ignore", icon=icon)

@@ -1,6 +1,7 @@
 """Runs: find one, read it, label it, make a case of it."""
 
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
 
 import streamlit as st
@@ -14,7 +15,7 @@ from ....monitor.views import runs
 from ....monitor.views.view import View
 from ....store.search import OUTCOMES, Found, Place, Wanted
 from ...display import tables
-from ...display.cells import Cell, Table, amount, tag, when
+from ...display.cells import Cell, Table, amount, short, tag, when
 from ...display.html import words
 from .. import parts
 from ..nothing_yet import no_runs
@@ -72,11 +73,11 @@ def _list(reader: Reader, found: Found) -> None:
     filters = {name: st.query_params.get(name) for name in FILTERS}
     rows: list[list[Cell | str]] = [
         [
-            when(run.started_at, reader.zone, reader.link("runs", run=run.id, **filters)),
+            _started(reader, run, run.started_at, filters),
             outcome(run),
             (run.segment if run.source == "traffic" else run.task_id) or "–",
             Cell(quote(words(run.input or ""))[:140], quote(_why(run))[:140]),
-            Cell(run.version or "–", number=True),
+            Cell(short(run.version or "–"), number=True, exported={"": run.version}),
             amount("latency", run.latency_ms),
             amount("cost", run.cost_usd),
             tag(run.label) if run.label else "",
@@ -100,6 +101,11 @@ def _list(reader: Reader, found: Found) -> None:
         else "No run matches. Try fewer filters or a longer time range."
     )
     parts.table(Table("Runs", columns, rows, empty), "Newest first")
+
+
+def _started(reader: Reader, run: AgentRun, at: datetime, filters: dict[str, str | None]) -> Cell:
+    cell = when(at, reader.zone, reader.link("runs", run=run.id, **filters))
+    return replace(cell, exported={**cell.exported, " run id": run.id})
 
 
 def _why(run: AgentRun) -> str:

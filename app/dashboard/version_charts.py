@@ -1,0 +1,81 @@
+"""Pass rate and score by commit and by model version, which Now and Versions both show."""
+
+from collections.abc import Mapping, Sequence
+from textwrap import wrap
+from typing import Any
+
+import streamlit as st
+
+from ...monitor.views.versions import Label, Version
+from ..display import colours
+from ..display.cells import figure, label, short
+from . import charts, parts
+
+NOUNS: dict[Label, str] = {"version": "commit", "model_version": "model version"}
+MOST_CHARTED: dict[Label, int] = {"version": 24, "model_version": 8}
+
+
+def by_version(found: Mapping[Label, Sequence[Version]], height: int = 280) -> None:
+    for column, (kind, noun) in zip(st.columns([11, 9], gap="medium"), NOUNS.items(), strict=True):
+        # Runs that timed out name no model, so beside the named ones they would look like a version that always fails.
+        graded = [version for version in found[kind] if version.totals.decided]
+        named = [version for version in graded if version.name] or graded
+        shown = named[-MOST_CHARTED[kind] :]
+        aside = f"The newest {len(shown)}, in" if len(shown) < len(named) else "In"
+        aside += " order of first appearance, with 95% intervals."
+        if unnamed := sum(version.totals.decided for version in graded if version not in named):
+            aside += f" Runs that name none: {unnamed:,}."
+        with column, st.container(gap="xsmall"):
+            parts.show("heading", f"By {noun}", aside)
+            if shown:
+                parts.chart(_chart(shown, height), f"by-{kind}", f"Pass rate and score by {noun}")
+            else:
+                parts.show("blank", "Nothing grades these runs.")
+
+
+def _chart(shown: Sequence[Version], height: int) -> charts.Figure:
+    traces = [_trace(shown, "pass_rate", -0.12, "circle"), _trace(shown, "score", 0.12, "diamond")]
+    lows = (each.totals.estimate(metric).low or 0.0 for each in shown for metric in ("pass_rate", "score"))
+    crowded = len(shown) > 11
+    xaxis = {
+        "tickvals": list(range(len(shown))),
+        "ticktext": [_tick(version, 16 if crowded else max(9, 60 // len(shown)), crowded) for version in shown],
+        "tickangle": -45 if crowded else 0,
+        "range": [-0.6, len(shown) - 0.4],
+        "zeroline": False,
+        "fixedrange": True,
+    }
+    return {"data": traces, "layout": charts.layout(height, xaxis=xaxis, yaxis=charts.value_axis("pass_rate", lows))}
+
+
+def _trace(shown: Sequence[Version], metric: str, nudge: float, symbol: str) -> dict[str, Any]:
+    cells = [figure(metric, version.totals.estimate(metric), bar=True) for version in shown]
+    bars = {place: cell.bar for place, cell in enumerate(cells) if cell.bar}
+    return {
+        "name": label(metric),
+        "x": [place + nudge for place in bars],
+        "y": [value for _, value, _ in bars.values()],
+        "error_y": {
+            "array": [high - value for _, value, high in bars.values()],
+            "arrayminus": [value - low for low, value, _ in bars.values()],
+            "color": colours.of_metric(metric),
+            "width": 3,
+        },
+        "mode": "markers",
+        "marker": {"color": colours.of_metric(metric), "size": 9, "symbol": symbol},
+        "hovertext": [
+            f"{charts.plain(shown[place].name or 'unknown')}<br><b>{label(metric)} {cells[place].text}</b><br>"
+            + cells[place].aside
+            for place in bars
+        ],
+        "hoverinfo": "text",
+    }
+
+
+def _tick(version: Version, width: int, crowded: bool) -> str:
+    """Wrapped, and cut in the middle if need be: models' names differ at the end."""
+    name, room = short(version.name) or "unknown", width if crowded else 3 * width
+    if len(name) > room:
+        name = f"{name[: room // 2 - 1]}…{name[-room // 2 :]}"
+    lines = [name] if crowded else [*wrap(name, width), f"n = {version.totals.decided:,}"]
+    return "<br>".join(map(charts.plain, lines))
