@@ -59,6 +59,11 @@ def suite_text(verdict: Verdict) -> str:
     return "\n".join([headline(verdict), *map(_line, [verdict.summary, *verdict.notes])])
 
 
+def why_unmeasured(agent: str, verdict: Verdict) -> str:
+    causes = [reason for result in verdict.cases if result.state == "unmeasured" for reason in reasons(result)]
+    return _line(f"{agent} could not be measured: {causes[0] if causes else verdict.summary}")
+
+
 def as_text(agent: str, verdict: Verdict) -> str:
     lines = []
     for result in _remarkable(verdict):
@@ -131,7 +136,7 @@ def _tests(verdict: Verdict) -> Iterator[tuple[str, float, str | None, str, str]
         why = reasons(result) if result.runs else [_line(verdict.summary)]
         details = "\n".join([record(result), *why]) if why else ""
         yield _line(result.case.task_id), seconds, tags.get(result.state), why[0] if why else "", details
-    yield "(suite)", 0, tags.get(verdict.suite), _line(verdict.summary), suite_text(verdict)
+    yield "(suite)", 0, tags.get(verdict.result), headline(verdict), suite_text(verdict)
 
 
 def _remarkable(verdict: Verdict) -> list[CaseResult]:

@@ -16,7 +16,7 @@ from .gate_reports import reasons, record, suite_text
 class ConfigFile(pytest.File):
     def collect(self) -> Iterator["AgentTests"]:
         try:
-            monitor = Monitor.open(self.path)
+            monitor = Monitor.open(self.path, notifies=False)
             self.config.add_cleanup(monitor.store.close)
             for agent in gated_agents(monitor):
                 monitor.cases(agent)

@@ -71,7 +71,8 @@ def _case(values: Any) -> Case:
     case = Case.from_dict(values)
     for key in ("task_id", "input"):
         if getattr(case, key) in (None, ""):
-            raise InputError(f"this case has no {key}")
+            others = f", only {show([*values])}" if values and key not in values else ""
+            raise InputError(f"this case has no {key}{others}")
     if len(case.task_id) > MAX_NAME:
         raise CaseError(f"task_id is longer than {MAX_NAME} characters", "task_id")
     return case
@@ -122,6 +123,8 @@ def _from_json(path: Path) -> Iterator[_Written]:
 
 def _from_yaml(path: Path) -> Iterator[_Written]:
     file = read_yaml(path)
+    if doubts := [f"{path}, line {file.line(*keys)}: {doubt}" for keys, doubt in file.doubts.items()]:
+        raise InputError("\n".join(doubts[:_MOST_ERRORS]))
 
     def written(values: Any, *keys: str | int) -> _Written:
         if isinstance(values, dict):  # `success_contains: 1.50` is the text 1.50
@@ -159,6 +162,9 @@ def _cell(column: str, text: str) -> Any:
     if re.search(r"[{\[,:]\s*[\u2018-\u201e]", text):
         raise InputError(f"{column}: the spreadsheet made these quotes curly; type straight ones, or none")
     try:
-        return parse_yaml(text).value
+        cell = parse_yaml(text)
     except YamlError as error:
         raise InputError(f"{column}: {error}") from None
+    if cell.doubts:
+        raise InputError(f"{column}: {'; '.join(cell.doubts.values())}")
+    return cell.value

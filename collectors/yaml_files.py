@@ -24,6 +24,8 @@ Keys = tuple[str | int, ...]
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,99}")
 _DECIMAL = re.compile(r"-?((0|[1-9][0-9]*)?\.[0-9]+([eE][-+]?[0-9]+)?|[1-9][eE][-+][0-9]+)")
+_NUMBER_SIGN = re.compile(r" (#[A-Za-z-]{0,9}\d[\w-]*)")  # as in: Where is order #A100?
+_NO_COLON = re.compile(r" *[,}]")
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
@@ -32,6 +34,7 @@ class YamlFile:
     value: Any = None
     lines: dict[Keys, int] = field(default_factory=dict)
     spellings: dict[Keys, str] = field(default_factory=dict)  # numbers and booleans as typed: 1.50, not 1.5
+    doubts: dict[Keys, str] = field(default_factory=dict)  # valid YAML that has probably lost part of a text
 
     def line(self, *keys: str | int) -> int:
         """The line of the value at these keys and indexes, or of the nearest one above it that exists."""
@@ -55,13 +58,14 @@ def read_yaml(path: Path) -> YamlFile:
 
 def parse_yaml(text: str) -> YamlFile:
     try:
-        return _Builder(yaml.parse(text, _Loader)).document()
+        return _Builder(text).document()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         start = f" ({error.context}, from line {error.context_mark.line + 1})" if error.context_mark else ""
         tab = "; indent with spaces, not tabs" if re.search(r"^ *\t", text, re.MULTILINE) else ""
         pasted = "; a no-break space is no space to YAML" if re.search(r"(?m)(^|[:-]) *\xa0", text) else ""
-        raise YamlError(line, f"not valid YAML: {error.problem}{start}{tab}{pasted}") from None
+        colon = "; put text that holds a colon in quotes" if "mapping values" in str(error.problem) else ""
+        raise YamlError(line, f"not valid YAML: {error.problem}{start}{tab or pasted or colon}") from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, max(text.find(chr(error.character)), 0)) + 1
         raise YamlError(line, f"not valid YAML: it holds the control character {error.character:#04x}") from None
@@ -76,8 +80,9 @@ class _Anchored(NamedTuple):
 class _Builder:
     """Builds values from the parser's events, so that nesting and aliases are refused before they cost anything."""
 
-    def __init__(self, events: Iterator[Any]) -> None:
-        self.events = events
+    def __init__(self, text: str) -> None:
+        self.events: Iterator[Any] = yaml.parse(text, _Loader)
+        self.rows = re.split("\r\n|[\r\n\x85\u2028\u2029]", text)
         self.file = YamlFile()
         self.anchors: dict[str, _Anchored] = {}
         self.size = self.aliased = self.deepest = 0
@@ -129,6 +134,8 @@ class _Builder:
         elif _DECIMAL.fullmatch(text) and math.isfinite(float(text)):
             value = float(text)
         else:
+            if cut := self._followed_by(_NUMBER_SIGN, event):
+                self.file.doubts[keys] = f"{cut[1]} starts a comment; put the text in quotes, or a space after the #"
             return text
         if value is not None:
             self.file.spellings[keys] = text
@@ -146,6 +153,8 @@ class _Builder:
             self.size += len(key)
             self.file.lines[(*keys, key)] = _line(event)
             value = self._value(next(self.events), (*keys, key))
+            if value is None and self._followed_by(_NO_COLON, event):
+                self.file.doubts[(*keys, key)] = f"{key!r} is a key with no value; put text with a comma in quotes"
             if key != "<<" or event.style:
                 own[key] = value
                 continue
@@ -154,6 +163,9 @@ class _Builder:
                     raise YamlError(_line(event), "<< merges only objects of keys and values")
                 merged = source | merged
         return merged | own
+
+    def _followed_by(self, pattern: re.Pattern[str], event: Any) -> re.Match[str] | None:
+        return pattern.match(self.rows[event.end_mark.line], event.end_mark.column)
 
     def _alias(self, event: Any, keys: Keys) -> Any:
         anchored = self.anchors.get(event.anchor)

@@ -8,6 +8,7 @@ from .matching import show
 from .run import AgentRun
 
 VERSION = "1"  # raised whenever a run could get another verdict
+_AS_TYPED = {"\xa0": " ", "\u202f": " ", "\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"', "\u2011": "-"}
 
 
 def grade_answer(run: AgentRun, case: CaseLike) -> Grade:
@@ -22,5 +23,8 @@ def grade_answer(run: AgentRun, case: CaseLike) -> Grade:
 
 
 def fold(text: str) -> str:
-    """Text as a reader compares it: letter case, no-break spaces and how an accent is encoded do not count."""
-    return unicodedata.normalize("NFC", text.casefold()).replace("\xa0", " ").replace("\u202f", " ")
+    """Text as a reader compares it: letter case, typography and how an accent is encoded do not count."""
+    text = unicodedata.normalize("NFC", text.casefold())
+    for printed, typed in _AS_TYPED.items():
+        text = text.replace(printed, typed)
+    return text

@@ -198,7 +198,7 @@ _READERS: list[tuple[str, Callable[[Any], Any], Callable[[], Any]]] = [
     ("task_id", _text, str),
     ("expect_tools", lambda calls: tuple(map(_expected_call, _items(calls))), lambda: None),
     ("forbid_tools", _texts, tuple),
-    ("success_contains", lambda text: _text(text) or None, lambda: None),
+    ("success_contains", lambda text: _text(text).strip("\n") or None, lambda: None),  # YAML's | and > add one
     ("expect_ids", _ids, dict),
     ("ordered", _flag, bool),
     ("max_calls", _count, lambda: None),

@@ -93,12 +93,12 @@ def gate(
     min_score: float | None = None,
     as_suite: bool = True,
 ) -> Verdict:
-    """`baseline` is by task id. Where it knows any of the cases, `min_score` applies only if it is given.
+    """`baseline` is by task id. Where it knows at least half of the cases, `min_score` applies only if it is given.
 
     Cases that are picked from a suite are not judged `as_suite`, but each on its own.
     """
     results = [CaseResult(case, baseline.get(case.task_id)) for case in cases]
-    if min_score is None and not any(result.baseline for result in results):
+    if min_score is None and 2 * sum(result.baseline is not None for result in results) < len(results):
         min_score = MIN_SCORE
     passes = 0
     while True:
@@ -124,7 +124,7 @@ def _decide(results: Sequence[CaseResult], passes: int, min_score: float | None)
     summary = f"mean score {score:.3f} over {len(results)} case{'s' * (len(results) != 1)}"
     too_low = min_score is not None and score < min_score - _ROUNDING
     if min_score is not None:
-        summary += f", {'under' if too_low else 'at least'} the minimum of {min_score:g}"
+        summary += f", under the minimum of {min_score:g}" if too_low else f" (minimum {min_score:g})"
     pairs = [(result.baseline, now) for result in results if result.baseline and (now := tally(result.in_passes)).n]
     dropped = doubt = False
     if pairs:

@@ -63,4 +63,5 @@ def _why_unpaired(want: ExpectedCall, spare: Sequence[ToolCall], calls: Sequence
     wanted = f"{want.name}({show(want.args)})" if want.args else want.name
     if any(call.name == want.name for call in calls):
         return f"expected a further call: {wanted}"
-    return f"expected {wanted}, but it was never called"
+    others = f"; other calls: {show([*dict.fromkeys(call.name for call in spare)])}" if spare else ""
+    return f"expected {wanted}, but it was never called{others}"

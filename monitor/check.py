@@ -94,9 +94,8 @@ class _AgentCheck:
             return
         self.cases = cases = self.monitor.cases(self.name)
         yield Finding("ok" if cases else "error", self.name, f"{count(len(cases), 'case')} in {settings.golden}")
-        graded_anyway = bool(settings.rules or settings.graders)
-        for task_id, fault, never_passes in suspicious_cases(cases):
-            is_error = never_passes or (fault.startswith("checks nothing") and not graded_anyway)
+        forbidden = settings.rules.forbid_tools if settings.rules else ()
+        for task_id, fault, is_error in suspicious_cases(cases, forbidden, bool(settings.graders)):
             yield Finding("error" if is_error else "warning", self.name, f"case {task_id} {fault}")
         if 0 < len(cases) < ENOUGH_CASES:
             text = f"under {ENOUGH_CASES} cases say little: one case is {1 / len(cases):.0%} of the pass rate"
@@ -114,7 +113,7 @@ class _AgentCheck:
         graders = graders_for(self.monitor.config, self.name)
         if settings.kind is None:
             return
-        case = self.cases[0] if self.cases else Case("check", _EXAMPLE.input)
+        case = self.cases[0] if self.cases else Case("a greeting", _EXAMPLE.input)
         [run] = run_trials(self.monitor, self.name, [(case, 0)], "canary")
         with self.monitor.store.write() as tx:
             spending.charge_runs(tx, [run], "own")
@@ -124,6 +123,9 @@ class _AgentCheck:
             run = grade_run(run, case, graders)
             self.tried = run, case
             yield Finding("ok", self.name, f"the agent answered {case.task_id} in {(run.latency_ms or 0) / 1000:.2f} s")
+            if not run.tool_calls and not run.final_answer:
+                others = f", only {', '.join(run.metadata)}" if run.metadata else ""
+                yield Finding("error", self.name, f"its reply has no final_answer, tool_calls or messages{others}")
             for grader, grade in run.grades.items():
                 if grade.outcome != "pass":
                     verb = "failed" if grade.outcome == "fail" else "could not grade"

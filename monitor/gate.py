@@ -6,8 +6,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from uuid import uuid4
 
-from ..evals.baseline import FEWEST_TRIALS, Tally
+from ..evals.baseline import TRIES, Tally
 from ..evals.case import Case
+from ..evals.case_checks import checks_nothing
 from ..evals.errors import CannotMeasure, InputError
 from ..evals.gate import CaseResult, Verdict, gate, tally
 from ..evals.grade import JUDGE
@@ -56,6 +57,8 @@ def run_gate(
     except CannotMeasure as error:
         return Verdict([CaseResult(case, None) for case in cases], "unmeasured", str(error))
     notes = [_baseline_note(baseline_file, len(baseline), len(cases)), _judge_note(verdict.runs)]
+    if not monitor.config.agents[agent].graders and (idle := sum(map(checks_nothing, cases))):
+        notes.append(f"Cases that check nothing, and so pass on any answer: {idle}. `coalmine check` names them.")
     return replace(verdict, notes=[note for note in notes if note])
 
 
@@ -119,15 +122,12 @@ class _Trials:
 
 
 def _baseline_note(file: Path | None, known: int, cases: int) -> str:
-    source = file or "the stored canary history"
+    if not known and file:
+        return f"No baseline: {file} fits none of this agent's cases. Save it again."
     if not known:
-        return f"No baseline: {source} " + (
-            "fits none of these cases. Save it again."
-            if file
-            else f"has under {FEWEST_TRIALS} usable runs of each case."
-        )
+        return f"No baseline yet, so each case must pass within {TRIES} tries. `gate --save-baseline FILE` saves one."
     rest = f", for {known} of {cases} cases; the others are new or edited" if known < cases else ""
-    return f"Baseline: {source}{rest}."
+    return f"Baseline: {file or 'the stored canary history'}{rest}."
 
 
 def _judge_note(runs: Sequence[AgentRun]) -> str:

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from ..evals.case_checks import CASES_SCHEMA
+from ..evals.case_schema import CASES_SCHEMA
 from .config import Config
 
 # A share such as 5%, a duration such as 20s, or ${VARIABLE}.

@@ -11,7 +11,7 @@ HOSTILE = "\x1b[31m`` @team ![x](http://127.0.0.1/x) <b>\n::error::"
 
 @pytest.fixture
 def project(tmp_path):
-    return Project(tmp_path)
+    return Project(tmp_path, notify=[{"apprise": "${A_SECRET_THAT_CI_LACKS}"}])
 
 
 def junit(project):
@@ -56,6 +56,7 @@ def test_an_agent_that_never_starts_could_not_be_measured(project):
     done = coalmine(project.folder, "gate", "--junit", "out/junit.xml")
     assert done.returncode == 3
     assert "no_such_module" in done.stdout
+    assert "no_such_module" in done.stderr
     assert set(map(tuple, junit(project)[1].values())) == {("error",)}
 
 

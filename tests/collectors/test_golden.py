@@ -99,6 +99,14 @@ def test_what_json_calls_a_number_or_a_boolean_is_one(load):
     assert json.dumps(case.context) == '[0, -3, 1.5, 0.001, true, null, "1", "2"]'
 
 
+def test_comments_empty_values_and_block_text_mean_what_they_seem_to(load):
+    [case] = load(
+        "c.yaml",
+        "- task_id: t # 1\n  input: 'order #1' #2\n  context: {a: , b: null}  #why\n  success_contains: >\n    done\n",
+    )
+    assert (case.input, case.context, case.success_contains) == ("order #1", {"a": None, "b": None}, "done")
+
+
 def test_anchors_and_merges_share_settings(load):
     cases = load("c.yaml", "- &base {task_id: a, input: x, tags: [t]}\n- {task_id: b, <<: *base}")
     assert [(case.task_id, case.tags) for case in cases] == [("a", ("t",)), ("b", ("t",))]
@@ -112,7 +120,11 @@ REFUSED = [
     ("c.yaml", "- task_id: a\n- input: b\n- c", r"(?s)line 1: .* no input.*line 2: .* no task_id.*line 3: a case is"),
     ("c.yaml", "- task_id: a\n  input: b\n  task_id: c", "line 3: the key 'task_id' is already on line 1"),
     ("c.yaml", "- task_id: a\n\tinput: b", "line 2: .*not tabs"),
-    ("c.yaml", "- task_id: a\n  input: Note: this", "line 2: not valid YAML"),
+    ("c.yaml", "- task_id: a\n  input: Note: this", "line 2: not valid YAML.*colon in quotes"),
+    ("c.yaml", "- task_id: a\n  input: 丹佛 order #A100?", "line 2: #A100 starts a comment"),
+    ("c.yaml", "- task_id: a\n  input: b\n  context: {city: Denver, CO}", "line 3: 'CO' is a key with no value"),
+    ("c.csv", 'task_id,input,context\na,b,"{city: Denver, CO}"', "line 2: context: 'CO' is a key with no value"),
+    ("c.yaml", "- {id: a, prompt: b}", r'no task_id, only \["id", "prompt"\]'),
     ("c.yaml", "- task_id: a\n  input: 丹\x07", "line 2: .*control character"),
     ("c.yaml", "- !!python/object/apply:os.getcwd []", "line 1: the tag"),
     ("c.yaml", YAML + "---\n" + YAML, "second YAML document"),

@@ -2,7 +2,8 @@ import pytest
 from jsonschema import Draft7Validator
 
 from coalmine.evals.case import KEYS, Case
-from coalmine.evals.case_checks import CASES_SCHEMA, suspicious_cases
+from coalmine.evals.case_checks import suspicious_cases
+from coalmine.evals.case_schema import CASES_SCHEMA
 from coalmine.evals.errors import InputError
 
 FULL = {
@@ -29,7 +30,7 @@ def test_a_case_comes_back_from_its_dict_and_that_fits_the_published_schema():
     assert edited().to_dict() == FULL
     Draft7Validator.check_schema(CASES_SCHEMA)
     Draft7Validator(CASES_SCHEMA).validate([FULL])
-    assert tuple(CASES_SCHEMA["items"]["properties"]) == KEYS
+    assert tuple(CASES_SCHEMA["definitions"]["cases"]["items"]["properties"]) == KEYS
 
 
 def test_the_hash_of_a_case_never_changes_between_releases():
@@ -82,7 +83,7 @@ def test_a_mistake_that_would_check_the_wrong_thing_is_refused(change, cause):
         edited(**change)
 
 
-def test_suspicious_cases_are_listed_with_whether_they_can_pass():
+def test_suspicious_cases_are_listed_with_whether_that_is_an_error():
     cases = [
         edited(),
         edited(task_id="copy"),
@@ -91,5 +92,8 @@ def test_suspicious_cases_are_listed_with_whether_they_can_pass():
         Case("empty", "hi"),
         Case("no-calls", "hi", expect_tools=[]),
     ]
-    found = [(task_id, impossible) for task_id, _, impossible in suspicious_cases(cases)]
-    assert found == [("copy", False), ("both", True), ("tight", True), ("empty", False)]
+    found = [(task_id, is_error) for task_id, _, is_error in suspicious_cases(cases)]
+    assert found == [("copy", False), ("both", True), ("tight", True), ("empty", True)]
+    assert [is_error for *_, is_error in suspicious_cases([Case("empty", "hi")], has_own_graders=True)] == [False]
+    [(_, fault, is_error)] = suspicious_cases([edited()], forbidden=["book"])
+    assert ("rules forbid" in fault, is_error) == (True, True)

@@ -6,7 +6,7 @@ import pytest
 from coalmine.evals.baseline import Tally, chance_of_so_many_failures, tries_to_break
 from coalmine.evals.case import Case
 from coalmine.evals.gate import gate
-from coalmine.evals.grade import failing, passing, ungraded
+from coalmine.evals.grade import Grade, failing, passing, ungraded
 from coalmine.evals.run import AgentRun
 
 RUNS = {
@@ -69,6 +69,13 @@ def test_a_low_mean_fails_though_no_case_fails_three_times():
     assert (verdict.suite, {result.state for result in verdict.cases}) == ("regression", {"flaky", "passed"})
     assert "under the minimum of 0.9" in verdict.summary
     assert gated(*["-+" * 9] * 10, healthy=10, min_score=0.7).result == "pass"
+
+
+def test_a_baseline_that_knows_few_of_the_cases_leaves_the_minimum_in_force():
+    cases = [Case(str(index), index) for index in range(3)]
+    half_right = AgentRun(grades={"own": Grade("pass", 0.5)})
+    verdict = gate(cases, lambda chosen: [half_right] * len(chosen), {"0": Tally(20, 20)})
+    assert (verdict.result, "under the minimum of 0.9" in verdict.summary) == ("regression", True)
 
 
 def test_one_unlucky_try_does_not_sink_the_mean_of_a_small_suite():

@@ -3,7 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from coalmine import AgentRun, load_cases
+import coalmine
+from coalmine import AgentRun, Grade, ToolCall, load_cases
 from coalmine.evals.case import KEYS
 from coalmine.evals.case_checks import suspicious_cases
 
@@ -25,6 +26,17 @@ def test_the_example_cases_load_and_check_something(tmp_path, language):
 
 def test_every_key_of_a_case_is_documented():
     assert set(KEYS) <= set(re.findall(r"^\| `(\w+)` \|", (DOCS / "cases.md").read_text("utf-8"), re.MULTILINE))
+
+
+def test_the_public_graders_take_a_case_or_a_dict_and_unpack_as_score_and_reason():
+    assert all(callable(getattr(coalmine, name)) for name in coalmine.__all__)
+    run = AgentRun("t", [ToolCall("book", {"id": 1})] * 2, "Booked.")
+    plain = {"task_id": "t", "input": "Book 1.", "expect_tools": [{"name": "book", "args": {"id": 1}}]}
+    for case in (plain, coalmine.Case(**plain)):
+        judged = coalmine.grade_judge(run, case, lambda prompt: '{"score": 1, "reason": "fine"}')
+        grades = [coalmine.grade_truth(run, case), coalmine.grade_path(run, case), judged]
+        assert [(score, bool(reason)) for score, reason in grades] == [(1, True), (0, True), (1, True)]
+        assert {type(grade) for grade in grades} == {Grade}
 
 
 def test_the_python_examples_run():

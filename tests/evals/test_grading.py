@@ -92,6 +92,7 @@ def test_on_traffic_an_own_grader_gets_a_case_that_holds_only_the_input():
         ("丹佛", "丹佛没下雨", 1),
         ("a.c", "abc", 0),
         ("5 pm", "at 5\u202fPM", 1),
+        ("can't", "I can’t.", 1),
         ("a", None, 0),
     ],
 )

@@ -81,6 +81,7 @@ def test_cut_off_arguments_match_nothing_and_the_reason_says_so():
 
 def test_expected_calls_that_were_never_made_fail():
     assert tuple(truth([("book", {})], [])) == (0, "expected book, but it was never called")
+    assert truth([("book", {})], [("book_flight", {})]).reason.endswith('never called; other calls: ["book_flight"]')
 
 
 def test_a_forbidden_tool_fails_even_beside_the_right_calls():

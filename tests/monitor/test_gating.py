@@ -78,6 +78,12 @@ def test_the_judge_is_reported_and_never_gates(gated):
     assert "0 passed, 2 failed, 0 ungraded" in verdict.notes[-1]
 
 
+def test_a_pass_on_cases_that_check_nothing_says_so(gated, tmp_path):
+    monitor = gated(broken=["book"])
+    (tmp_path / "golden.yaml").write_text("- {task_id: book, input: book, expected_output: fine}")
+    assert "check nothing, and so pass on any answer: 1." in run_gate(monitor, "travel").notes[-1]
+
+
 def test_a_spent_budget_is_no_verdict_on_the_agent(gated):
     assert run_gate(gated(daily_budget_usd=0), "travel").result == "unmeasured"
 

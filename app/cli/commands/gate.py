@@ -46,7 +46,7 @@ def gate(
         raise InputError("--save-baseline does not gate, so it takes no --baseline, --min-score, --junit or --markdown")
     if trials is not None and not save_baseline:
         raise InputError("--trials goes with --save-baseline; the gate itself re-runs cases as often as it needs")
-    monitor = Monitor.open(config)
+    monitor = Monitor.open(config, notifies=False)
     agents = gated_agents(monitor, agent)
     if save_baseline:
         _save(monitor, agents, save_baseline, trials, as_json)
@@ -67,8 +67,9 @@ def gate(
         write_text(junit, gate_reports.as_junit(verdicts))
     if markdown:
         write_text(markdown, gate_reports.as_markdown(verdicts))
-    if result == "unmeasured":
-        warn("error: the gate could not measure every case")
+    for name, verdict in verdicts.items():
+        if verdict.result == "unmeasured":
+            warn(f"error: {gate_reports.why_unmeasured(name, verdict)}")
     raise typer.Exit(code)
 
 

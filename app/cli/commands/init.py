@@ -16,6 +16,6 @@ def init(folder: Annotated[Path, typer.Argument(help="Where to write it.")] = Pa
     from ...starter.project import IGNORED, write_starter
 
     for name, written in write_starter(folder):
-        advice = f"; it should list {IGNORED}" if name == ".gitignore" else ""
+        advice = f"; make sure that it lists {IGNORED}" if name == ".gitignore" else ""
         say(f"wrote {folder / name}" if written else f"kept  {folder / name}, which was there{advice}")
     say(f"\nNext{'' if folder == Path() else f', in {folder}'}: coalmine check, then coalmine gate or coalmine serve")
