@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
+from ..collectors.agents.shortage import shortage_behind
 from ..collectors.model_calls import ModelError, ModelReply, ModelRequest, RequestedCall, seconds_to_wait
 from .prices import Prices
 
@@ -112,7 +113,7 @@ class Models:
                 response = await litellm.acompletion(**_arguments(request))
             reply = _reply(response, request, (time.monotonic() - started) * 1000)
         except Exception as error:  # litellm's errors have no common base class
-            failure = _failure(litellm, error, request)
+            failure = shortage_behind(error) or _failure(litellm, error, request)
         else:
             return replace(reply, cost_usd=self._cost(reply, request, response._hidden_params.get("response_cost")))
         raise failure  # outside the handler, so that the original, which may quote a key, is not chained to it

@@ -46,7 +46,8 @@ def main() -> NoReturn:
     try:
         function = _load(task["target"])
     except BaseException as error:
-        report({"error": _describe(error)})
+        hint = f"; looked in {Path.cwd()} and in the packages of {sys.executable}"
+        report({"error": _describe(error) + hint * isinstance(error, ModuleNotFoundError)})
     else:
         if "request" in task:
             report({})

@@ -1,7 +1,6 @@
 """An agent behind a URL."""
 
 import asyncio
-import errno
 import json
 import time
 from collections.abc import AsyncIterator, Mapping
@@ -29,16 +28,23 @@ from .agent import (
     unreached,
 )
 from .marks import marked_headers
+from .shortage import shortage_behind
 
 ATTEMPTS = 4  # of a request that is answered with 429; nothing else is sent twice
 _WRONG_DOOR = {301, 302, 303, 307, 308, 401, 403, 404, 405}
-_OUR_SHORTAGE = {errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOBUFS}
 
 
 @dataclass
 class _Exchange:
     sent: bool = False
     retry_after: float | None = None
+
+
+@dataclass
+class _RateLimit:
+    """One 429 holds back all of the round's trials."""
+
+    lifts_at: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -59,20 +65,21 @@ class HttpAgent:
             timeout=aiohttp.ClientTimeout(),
             trace_configs=[tracing],
         ) as client:
-            yield partial(self._attempt, client)
+            yield partial(self._attempt, client, _RateLimit())
 
-    async def _attempt(self, client: aiohttp.ClientSession, case: Case) -> AgentRun:
+    async def _attempt(self, client: aiohttp.ClientSession, limit: _RateLimit, case: Case) -> AgentRun:
         patience = self.timeout
         for number in range(1, ATTEMPTS + 1):
+            while 0 < (wait := limit.lifts_at - time.monotonic()) <= patience:
+                patience -= wait
+                await asyncio.sleep(wait)
+            if wait > 0:
+                break
             exchange = _Exchange()
             run = await self._send(client, case, exchange)
             if exchange.retry_after is None:
                 return run
-            wait = exchange.retry_after * number
-            if number == ATTEMPTS or wait > patience:
-                break
-            patience -= wait
-            await asyncio.sleep(wait)
+            limit.lifts_at = max(limit.lifts_at, time.monotonic() + exchange.retry_after * number)
         return skipped("the agent's rate limit held the run back (HTTP 429)")
 
     async def _send(self, client: aiohttp.ClientSession, case: Case, exchange: _Exchange) -> AgentRun:
@@ -90,7 +97,7 @@ class HttpAgent:
         except TimeoutError:
             return timed_out(self.timeout) if exchange.sent else unreached(f"no connection within {self.timeout:g} s")
         except aiohttp.ClientConnectorError as error:
-            if error.errno in _OUR_SHORTAGE:
+            if shortage_behind(error):
                 raise
             return unreached(str(error))
         except aiohttp.ClientError as error:  # its text can hold the URL, and so a key

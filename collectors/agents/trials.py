@@ -3,8 +3,10 @@
 import asyncio
 import logging
 import threading
+import time
 from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from queue import SimpleQueue
 from typing import Generic, NamedTuple, TypeVar
 
@@ -15,11 +17,26 @@ from .agent import Agent, skipped
 log = logging.getLogger(__name__)
 Start = TypeVar("Start")
 
+PAUSE_SECONDS = 3.0
+
 
 class Trial(NamedTuple, Generic[Start]):
     position: int
     start: Start
     run: AgentRun
+
+
+class _Pulse:
+    """Counts the times that this process stood still: suspended, frozen or starved. Look at it often."""
+
+    def __init__(self) -> None:
+        self._pauses = 0
+        self._seen_at = time.time()  # the monotonic clock sleeps when the machine does
+
+    def pauses(self) -> int:
+        earlier, self._seen_at = self._seen_at, time.time()
+        self._pauses += self._seen_at - earlier > PAUSE_SECONDS
+        return self._pauses
 
 
 def attempt_all(
@@ -31,7 +48,7 @@ def attempt_all(
     After `stop`, or a fault of our own, the unfinished ones are skipped.
     """
     ended: SimpleQueue[Trial[Start] | str] = SimpleQueue()
-    abandoned = threading.Event()
+    abandoned, pulse = threading.Event(), _Pulse()
 
     async def work() -> None:
         waiting = iter(enumerate(cases))
@@ -40,13 +57,13 @@ def attempt_all(
             for position, case in waiting:
                 if stop.is_set():
                     return
-                start = note_start()
+                start, pauses = note_start(), pulse.pauses()
                 try:
                     run = await attempt(case)
                 except Exception as error:
                     log.exception("could not run %r", case.task_id)
                     run = skipped(_our_fault(error))
-                ended.put(Trial(position, start, run))
+                ended.put(Trial(position, start, run if pulse.pauses() == pauses else _excused(run)))
 
         async with agent.session(len(cases), concurrency) as attempt, asyncio.TaskGroup() as group:
             for _ in range(min(concurrency, len(cases))):
@@ -56,6 +73,7 @@ def attempt_all(
         task = asyncio.create_task(work())
         while not (task.done() or stop.is_set() or abandoned.is_set()):
             await asyncio.wait([task], timeout=0.1)
+            pulse.pauses()
         task.cancel()
         with suppress(asyncio.CancelledError):
             await task
@@ -83,6 +101,13 @@ def attempt_all(
     finally:
         abandoned.set()
         thread.join()
+
+
+def _excused(run: AgentRun) -> AgentRun:
+    """A pause of ours can explain a run's slowness, timeout or lost connection, but not what the agent answered."""
+    if run.status in ("error", "timeout"):
+        run = replace(run, status="skipped", error=f"Coalmine stood still during the run, which ended in: {run.error}")
+    return replace(run, latency_ms=None)
 
 
 def _our_fault(error: Exception) -> str:

@@ -20,6 +20,8 @@ from typing import Literal, NamedTuple, NoReturn
 
 import psutil
 
+from .shortage import shortage_behind
+
 ERRORS_KEPT = 2000
 _PR_SET_CHILD_SUBREAPER = 36
 
@@ -65,9 +67,9 @@ def _watch(job: Job, in_place: Callable[[], NoReturn] | None) -> tuple[Ending, b
     started = time.monotonic()
     try:
         child = _fork(in_place, its_ends, (feed, stdout, stderr)) if in_place else _spawn(job.command, its_ends)
-    except (BlockingIOError, MemoryError):
-        raise  # this machine is out of processes or memory, which is not the agent's doing
     except OSError as error:
+        if shortage_behind(error):
+            raise
         return Ending("unstarted", errors=error.strerror or str(error)), b""
     for end in its_ends:
         os.close(end)
@@ -117,9 +119,8 @@ def _watch(job: Job, in_place: Callable[[], NoReturn] | None) -> tuple[Ending, b
     for reader in threads[:2]:
         reader.join(5)
     kind = "overflow" if len(output) > job.max_bytes else ending.kind
-    return Ending(kind, ending.code, errors.decode(errors="replace"), seconds), b"" if kind == "overflow" else bytes(
-        output
-    )
+    kept = b"" if kind == "overflow" else bytes(output)
+    return Ending(kind, ending.code, errors.decode(errors="replace"), seconds), kept
 
 
 def _await_ending(events: SimpleQueue[Ending | None], limits: list[float]) -> Ending:

@@ -1,5 +1,6 @@
 import socket
 import threading
+import time
 
 import pytest
 from provider import Provider, Reply
@@ -92,3 +93,21 @@ def test_a_rate_limit_is_waited_out_or_the_run_is_skipped(run, wait, then, statu
     with Provider(Reply(status=429, headers={"Retry-After": wait}), *then) as agent:
         [result] = run(agent.url)
     assert (result.status, len(agent.requests)) == (status, requests)
+
+
+def test_a_rate_limit_holds_back_the_rounds_other_trials_too(run):
+    with Provider(Reply(status=429, headers={"Retry-After": "3600"}), FINE) as agent:
+        assert [result.status for result in run(agent.url, 5, concurrency=1)] == ["skipped"] * 5
+    assert len(agent.requests) == 1
+
+
+def test_nothing_is_sent_before_the_time_that_a_rate_limit_names(run):
+    times = []
+
+    def answer(_):
+        times.append(time.monotonic())
+        return FINE if times[1:] else Reply(status=429, headers={"Retry-After": "1"})
+
+    with Provider(answer) as agent:
+        assert run(agent.url)[0].status == "ok"
+    assert times[1] - times[0] >= 1
