@@ -39,9 +39,12 @@ def demo(
         warn(f"Simulating {story.DAYS} days of a travel agent's life…")
         return progress("hours", story.HOURS)
 
-    with server.listen("127.0.0.1", port) as listener, live.demo_folder(keep, model is None) as folder:
-        with live.with_real_model(folder, model, api_base) if model else live.simulation(folder, simulating) as monitor:
-            start_logging()
-            say(f"The demo is at http://127.0.0.1:{listener.getsockname()[1]}  (Ctrl-C stops it)")
-            sys.stdout.flush()
-            server.serve(monitor, listener)
+    with (
+        server.listen("127.0.0.1", port) as listener,
+        live.demo_folder(keep, model is None) as folder,
+        live.with_real_model(folder, model, api_base) if model else live.simulation(folder, simulating) as monitor,
+    ):
+        start_logging()
+        say(f"The demo is at http://127.0.0.1:{listener.getsockname()[1]}  (Ctrl-C stops it)")
+        sys.stdout.flush()
+        server.serve(monitor, listener)
