@@ -9,7 +9,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from .detector import Change, Detector
+from .change import Change
+from .detector import Detector
 from .metrics import Metric
 
 METRIC = "judge_agreement"
@@ -79,7 +80,10 @@ class AnchorWatch:
                 again = list(zip(flipped, judge(flipped), strict=True)) if flipped else []
                 results += [(key, verdict) for key, verdict in again if verdict is not None]
                 flipped = self._flipped(again)
+            was_firing = self.firing
             changes = self._update(at, results, allowance, rerun=number > 0)
+            if was_firing:
+                self._confirm_recovery(at, judge, allowance)
             doubt = bool(flipped or self._detector.suspicious)
             self.steady = len(results) > len(anchors) / 2 and not (doubt or self.firing)
             if fired := next((change for change in changes if change.kind == "fired"), None):
@@ -88,6 +92,15 @@ class AnchorWatch:
                 break
         self._times.append(at)
         return None
+
+    def _confirm_recovery(self, at: datetime, judge: Judge, allowance: float) -> None:
+        """Ask again about the anchors that had flipped, for as long as they seem to be back."""
+        for _ in range(CONFIRMATIONS):
+            progress, keys = self._detector.recovery(METRIC)
+            if not (self.firing and progress and keys):
+                return
+            results = [(key, verdict) for key, verdict in zip(keys, judge(keys), strict=True) if verdict is not None]
+            self._update(at, results, allowance, rerun=True, partial=True)
 
     def _learn(
         self,
@@ -133,9 +146,11 @@ class AnchorWatch:
         flipped = [key for key, verdict in results if verdict is not None and verdict != self.usual[key]]
         return [key for key in flipped if self._credit.get(key, FIRST_VERDICTS) > 0]
 
-    def _update(self, at: datetime, results: Sequence[tuple[str, bool]], allowance: float, rerun: bool) -> list[Change]:
+    def _update(
+        self, at: datetime, results: Sequence[tuple[str, bool]], allowance: float, rerun: bool, partial: bool = False
+    ) -> list[Change]:
         kept = [float(verdict == self.usual[key]) for key, verdict in results]
-        return self._detector.update(at, [key for key, _ in results], [kept], allowance, rerun=rerun)
+        return self._detector.update(at, [key for key, _ in results], [kept], allowance, rerun=rerun, partial=partial)
 
     def _drift(self, at: datetime, onset_at: datetime, flipped: Sequence[str]) -> Drift:
         last_unchanged_at = max((time for time in self._times if time < onset_at), default=onset_at)

@@ -20,7 +20,7 @@ SUSPECTS: dict[Cause, str] = {
 
 @dataclass(frozen=True)
 class Explanation:
-    """Where the cause is unknown, `evidence_against` holds what has been ruled out."""
+    """The headline holds the main evidence. For an unknown cause, `evidence_against` is what has been ruled out."""
 
     cause: Cause
     headline: str
@@ -61,7 +61,7 @@ def likeliest_cause(scene: Scene) -> Explanation:
     pros = [clue for clue, helpful in zip(clues[1:], helps[1:], strict=True) if helpful and not _is_a_miss(clue)]
     cons = [clue for clue, helpful in zip(clues, helps, strict=True) if not helpful]
     headline = f"Likeliest cause: {SUSPECTS[best.cause]}: {best.words}."
-    return Explanation(best.cause, headline, _words([best, *pros]), _words(cons), compare_url=_url(clues))
+    return Explanation(best.cause, headline, _words(pros), _words(cons), compare_url=_url(clues))
 
 
 def _cannot_be_told_apart(best: Clue, other: Clue, timing: Timing) -> bool:

@@ -69,6 +69,9 @@ def _time_the_onset(scene: Scene) -> Timing:
     if not keys:
         return Timing(ends, [float(place == healthy) for place in range(healthy + 1)])
     table = np.array([[each.results.get(key, (0, 0.0)) for key in keys] for each in rounds], dtype=float)
+    # A drop that has ended is neither the usual level nor the start of this one.
+    past = [place for place, it in enumerate(rounds[:-1]) if any(a <= it.last_at < b for a, b in scene.earlier_drops)]
+    table[past] = 0
     counts, sums = table[..., 0], table[..., 1]
     metric = Metric(scene.metric)
     if metric.ranked:  # only whether a round's mean is above the case's usual one
@@ -77,7 +80,9 @@ def _time_the_onset(scene: Scene) -> Timing:
         counts = 1.0 * ~np.isnan(means - usual)
         sums = counts * ((means > usual) if metric.lower_is_better else (means >= usual))
     bad = sums if metric.lower_is_better else counts - sums
-    return Timing(ends, onset_odds(counts, bad, healthy))
+    odds = np.array(onset_odds(counts, bad, healthy))
+    odds[: max(past, default=-1) + 1] = 0
+    return Timing(ends, (odds / (odds.max() or 1)).tolist())
 
 
 def _our_changes(scene: Scene, timing: Timing) -> Iterator[Clue]:
@@ -145,6 +150,8 @@ def _compare_url(repository: str | None, old: str | None, new: str | None) -> st
 
 
 def _judge(scene: Scene, timing: Timing) -> Iterator[Clue]:
+    if scene.judge_doubt:
+        yield Clue("judge", Weight.HINT, f"the judge is uncalibrated ({scene.judge_doubt})")
     drift = scene.judge_drift
     rounds = timing.rounds_of(drift.last_unchanged_at, drift.first_seen_at) if drift else range(0)
     if drift and timing.fit(rounds, LAG) >= FITS_IF_RARE:
@@ -182,8 +189,9 @@ def _provider(scene: Scene, timing: Timing) -> Iterator[Clue]:
         else:
             continue
         near = True
-        words = f"{change.words}, first seen at {moment(change.first_seen_at)}, {_beside(timing, rounds)}"
-        yield Clue("provider", weight, words, rounds, fit)
+        when = f"between {moment(change.last_unchanged_at)} and {moment(change.first_seen_at)}"
+        beside = "which spans the onset" if timing.likeliest in rounds else _beside(timing, rounds)
+        yield Clue("provider", weight, f"{change.words}, {when}, {beside}", rounds, fit)
     prints = [each.fingerprints for each in scene.rounds]
     if shift := fingerprint_shift(prints[: timing.likeliest], prints[timing.likeliest :]):
         yield Clue("provider", Weight.HINT, shift)
@@ -207,9 +215,8 @@ def _outage(scene: Scene, timing: Timing, ours: Sequence[Clue]) -> Iterator[Clue
     if not (fell_by_it or rose(old, of_old, new, of_new) or new >= of_new / 2):
         yield Clue("outage", Weight.CLEARS, "errors and timeouts did not rise")
         return
-    words = f"{new} of {of_new} runs since the onset failed or timed out" + (
-        f", after {old} of {of_old}" * bool(of_old)
-    )
+    earlier = f", against {old:,} of {of_old:,} before" if of_old else ""
+    words = f"{new:,} of {of_new:,} runs since the onset ended in an error or timed out{earlier}"
     bugs = sum(bool(_BUG.search(error)) for error in scene.errors)
     if bugs > len(scene.errors) / 2 and any(clue.weight == Weight.COMMIT_AT_ONSET for clue in ours):
         yield Clue("commit", Weight.HINT, f"{words}, on errors in the agent's own code")

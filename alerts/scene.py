@@ -61,6 +61,7 @@ class Scene:
     onset_at: datetime  # the detector's estimate
     fired_at: datetime
     rounds: Sequence[SeenRound]  # oldest first
+    earlier_drops: Sequence[tuple[datetime, datetime]] = ()  # in this metric, from onset to recovery
     before: float | None = None
     after: float | None = None
     only_judge_fell: bool = False
@@ -71,6 +72,7 @@ class Scene:
     served_model_known: bool = False
     probed_unchanged_at: datetime | None = None  # by all of the agent's probes
     judge_drift: Drift | None = None
+    judge_doubt: str | None = None  # why it is uncalibrated
     anchors_held_at: datetime | None = None
     canaries: Canaries | None = None
     requests_before: Sequence[Request] = ()

@@ -2,9 +2,9 @@
 
     .venv/bin/python benchmarks/causes.py [--incidents 240] [--seed 0]
 
-An agent has 30 canary cases every 15 minutes and 60 traffic runs a round, a judge with 50 anchors, and an hourly
+An agent has 30 canary cases every 15 minutes and 60 traffic runs a round in three segments, a judge with 50 anchors, and an hourly
 probe. Four harmless commits land a day and a harmless model change a month. Only the agent's runs and the models'
-replies are simulated.
+replies are simulated. Each incident branches off one healthy installation, which lives on for up to an hour between two.
 """
 
 import argparse
@@ -15,8 +15,9 @@ import shutil
 import sys
 import tempfile
 from collections import Counter
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from itertools import product
+from itertools import cycle, product
 from pathlib import Path
 from uuid import uuid4
 
@@ -48,9 +49,10 @@ ANSWERS = ("commit", "provider", "judge", "outage", "traffic", "unknown", "no al
 RATES = [0.995] * 20 + [0.98] * 5 + [0.9, 0.85, 0.8, 0.6, 0.0]
 MEAN = sum(RATES) / len(RATES)
 TOPICS = [f"topic{first}{second}" for first, second in product("abcdefg", "abcde")]
+SMALL_TALK = ["".join(letters) for letters in product("bdgklmprst", "aeiou", "bdgklmprst")]
 ROUND, DAY = timedelta(minutes=15), 96
-HISTORY, HISTORIES, PATIENCE = 4 * DAY, 2, 2 * DAY
-TRAFFIC, TIMEOUTS, JUDGE_NOISE, PROBES_MISS = 60, 0.002, 0.01, 0.1
+HISTORY, PATIENCE = 3 * DAY, 2 * DAY * ROUND
+TRAFFIC, ANCHORS, TIMEOUTS, JUDGE_NOISE, PROBES_MISS = 60, 50, 0.002, 0.01, 0.1
 CONFIG = {
     "agents": {"agent": {}},
     "judge": {"model": "judge", "anchors": "anchors.jsonl"},
@@ -59,15 +61,22 @@ CONFIG = {
 
 
 class World:
-    def __init__(self, folder, history, seed, tick=0, commit=0):
-        self.random, self.seed, self.tick, self.commit = random.Random(seed), seed, tick, commit
-        self.now = self.start_of(tick)
-        self.provider = Simulated(seed=history)
+    def __init__(self, folder, seed, provider, tick=0, commit="0000000"):
+        self.folder, self.seed, self.provider, self.tick, self.commit = folder, seed, provider, tick, commit
+        self.random, self.now = random.Random(seed), self.start_of(tick)
         self.provider.random.bit_generator.advance(self.random.getrandbits(64))
         self.broken, self.harsh, self.failing = ([0.0] * len(RATES) for _ in range(3))  # shares of good runs lost
         self.extra_traffic = (0.0, [], 1.0)  # its share, its kinds and its pass rate
         self.monitor = Monitor(parse_config(CONFIG, folder), now=lambda: self.now, complete=self.complete)
         self.judge_version = version_of(self.monitor.config.judge)
+
+    def branch(self, folder, seed):
+        """A copy that lives on by itself."""
+        self.monitor.store.close()
+        return World(shutil.copytree(self.folder, folder), seed, replace(self.provider), self.tick, self.commit)
+
+    def deploy(self):
+        self.commit = f"{self.random.getrandbits(28):07x}"
 
     @staticmethod
     def start_of(tick):
@@ -87,7 +96,11 @@ class World:
         """A changed judge fails some good runs, always the same ones. Any judge errs now and then."""
         return (good and item.random() >= self.harsh[case]) != (noise.random() < JUDGE_NOISE)
 
-    def run(self, source, round_id, case, rate, rerun=False):
+    def request(self, case):
+        """Eight words of noise and, four times in five, one that tells the kind of request."""
+        return " ".join([*self.random.choices(SMALL_TALK, k=8), *[TOPICS[case]] * (self.random.random() < 0.8)])
+
+    def run(self, source, round_id, case, rate, rerun=False, segment=None):
         draw, known = self.random.random, case < len(RATES)
         down = draw() < TIMEOUTS + (self.failing[case] if known else 0)
         good = draw() < rate * (1 - (self.broken[case] if known else 0))
@@ -102,40 +115,46 @@ class World:
             source=source,
             round_id=round_id,
             rerun=rerun,
+            segment=segment,
             started_at=self.now + (draw() * ROUND if source == "traffic" else timedelta()),
-            input=f"Please help with {TOPICS[case]}",
+            input=self.request(case),
             status="timeout" if down else "ok",
-            commit=f"c{self.commit:06}",
+            commit=self.commit,
             requested_model="prod-model",
             served_model=None if down else self.provider.served_model,
             system_fingerprint=None if down else f"fp_{self.tick // 30 + self.random.randrange(5)}",
             grades=grades,
         )
 
+    def visit(self):
+        """A shift brings its requests to every segment, so the segments' shares do not give it away."""
+        (share, kinds, hard), usual = self.extra_traffic, self.random.randrange(len(RATES))
+        case, rate = (self.random.choice(kinds), hard) if self.random.random() < share else (usual, RATES[usual])
+        return self.run("traffic", str(self.tick), case, rate, segment=f"segment {usual // 10}")
+
     def store(self, batch, closes_at):
         with self.monitor.store.write() as tx:
             runs.add(tx, batch, lambda _: closes_at)
 
-    def live(self, then=lambda: None):
-        """One schedule interval. `then` is called after each assessment."""
+    def live(self, until=lambda: False):
+        """One schedule interval, cut short if `until` holds after an assessment."""
         self.now, self.asked = self.start_of(self.tick), Counter()
-        self.commit += self.random.random() < 4 / DAY
+        if self.random.random() < 4 / DAY:
+            self.deploy()
         if self.random.random() < 1 / (30 * DAY):
             self.provider.served_model += "-b"
         if self.tick % 4 == 0:
             check_probe(self.monitor, self.monitor.config.probes[0])
         if self.tick % 24 == 0:
             judge_anchors(self.monitor, "agent")
-        share, kinds, rate = self.extra_traffic
-        cases = [self.random.randrange(len(RATES)) for _ in range(TRAFFIC)]
-        mix = [(self.random.choice(kinds), rate) if self.random.random() < share else (c, RATES[c]) for c in cases]
-        traffic = [self.run("traffic", str(self.tick), *each) for each in mix]
+        traffic = [self.visit() for _ in range(TRAFFIC)]
         cases, rerun = range(len(RATES)), 0
         while cases:
             self.now += timedelta(seconds=30)
             self.store([self.run("canary", f"{self.tick}.{rerun}", c, RATES[c], rerun > 0) for c in cases], self.now)
             cases, rerun = [TOPICS.index(task) for task in assess(self.monitor, "agent").rerun], rerun + 1
-            then()
+            if until():
+                return
         self.tick += 1
         self.store(traffic, self.start_of(self.tick))
 
@@ -156,7 +175,8 @@ class World:
             self.extra_traffic = new.get(drop) or (points / (MEAN - 0.6), [RATES.index(0.6)], 0.6)
         else:
             self.broken = lost
-            self.commit += 1000 * (kind == "bad commit")
+            if kind == "bad commit":
+                self.deploy()
             self.provider.served_model += "-c" * (kind == "named model change")
             if kind == "named model change" or (kind == "silent model change" and self.random.random() >= PROBES_MISS):
                 self.provider.change = QUANTIZED
@@ -168,48 +188,35 @@ class World:
         return next((it for it in found if it.explanation and it.fired_at >= since - ROUND), None)
 
 
-def healthy_history(folder, history):
-    folder.mkdir()
-    draw = random.Random(history)
+def write_anchors(folder, draw):
     with (folder / "anchors.jsonl").open("w") as file:
-        for item in range(50):
-            case = item * len(RATES) // 50
+        for item in range(ANCHORS):
+            case = item * len(RATES) // ANCHORS
             good = draw.random() < RATES[case]
             answer = f"{'good' if good else 'bad'} answer {case} {item}"
-            print(
-                json.dumps({"input": TOPICS[case], "final_answer": answer, "label": ("fail", "pass")[good]}), file=file
-            )
-    world = World(folder, history, f"history {history}")
-    for _ in range(HISTORY):
-        world.live()
-    world.monitor.store.close()
-    return world.commit, world.provider.served_model
+            anchor = {"input": TOPICS[case], "final_answer": answer, "label": "pass" if good else "fail"}
+            print(json.dumps(anchor), file=file)
 
 
 def play(world, kind, drop):
-    """The incident when it is first raised and an hour later, and the commit that ran at its onset."""
-    for _ in range(world.random.randrange(4, 28)):
-        world.live()
+    """The incident as it is first sent, or None, and the commit that ran at its onset."""
     world.strike(kind, drop)
-    since, first = world.start_of(world.tick), []
+    since, found = world.start_of(world.tick), []
 
     def look():
-        if not first and (incident := world.incident(since)):
-            first.append(incident)
+        if not found and (incident := world.incident(since)):
+            found.append(incident)
+        return found
 
-    world.live(look)
-    commit = f"c{world.commit:06}"
-    for _ in range(PATIENCE):
-        if first:
-            break
-        world.live(look)
-    for _ in range(4 * len(first)):
-        world.live()
-    return next(iter(first), None), world.incident(since), commit
+    world.live(until=look)
+    commit = world.commit
+    while not found and world.start_of(world.tick) < since + PATIENCE:
+        world.live(until=look)
+    return next(iter(found), None), commit
 
 
-def show(title, counts):
-    print(f"\n{title}\n\n| Planted | {' | '.join(ANSWERS)} |\n|---|{'--:|' * len(ANSWERS)}")
+def show(counts):
+    print(f"| Planted | {' | '.join(ANSWERS)} |\n|---|{'--:|' * len(ANSWERS)}")
     for kind in KINDS:
         print(f"| {kind} | {' | '.join(str(counts[kind, answer]) for answer in ANSWERS)} |")
     total, right = counts.total(), sum(counts[pair] for pair in KINDS.items())
@@ -218,32 +225,27 @@ def show(title, counts):
 
 
 def main(incidents, seed):
-    at_first, later, extras = Counter(), Counter(), Counter()
-    plans = list(product(DROPS, KINDS))
+    counts, named, paged = Counter(), 0, 0
     with tempfile.TemporaryDirectory() as scratch:
-        seeds = [seed * HISTORIES + number for number in range(HISTORIES)]
-        ends = {history: healthy_history(Path(scratch, str(history)), history) for history in seeds}
-        for number in range(incidents):
-            (drop, kind), history = plans[number % len(plans)], seeds[number // len(plans) % HISTORIES]
-            folder = shutil.copytree(Path(scratch, str(history)), Path(scratch, "incident"))
-            world = World(folder, history, f"{seed} {number}", HISTORY, ends[history][0])
-            world.provider.served_model = ends[history][1]
-            first, last, commit = play(world, kind, drop)
+        home, elsewhere = Path(scratch, "healthy"), Path(scratch, "incident")
+        home.mkdir()
+        write_anchors(home, random.Random(seed))
+        healthy = World(home, seed, Simulated(seed=seed))
+        for number, (drop, kind) in zip(range(incidents), cycle(product(DROPS, KINDS))):
+            for _ in range(healthy.random.randint(1, 4) if number else HISTORY):
+                healthy.live()
+            world = healthy.branch(elsewhere, f"{seed} {number}")
+            incident, commit = play(world, kind, drop)
             world.monitor.store.close()
-            shutil.rmtree(folder)
-            at_first[kind, first.cause if first else "no alert"] += 1
-            later[kind, last.cause if last else "no alert"] += 1
-            if last and kind == "bad commit":
-                extras["bad commits whose very commit is named"] += commit in last.explanation["headline"]
-            if last and kind == "judge change":
-                extras["judge changes that paged"] += "page" in (first.severity, last.severity)
-            causes = [each.cause if each else "no alert" for each in (first, last)]
-            note = last.explanation if last and set(causes) != {KINDS[kind]} else ""
-            print(f"{number}: {kind}, {drop}: {' then '.join(causes)} {note}", file=sys.stderr)
-    show("When the incident is first raised", at_first)
-    show("An hour later", later)
-    for name, count in extras.items():
-        print(f"{name.capitalize()}: {count}")
+            shutil.rmtree(elsewhere)
+            answer = incident.cause if incident else "no alert"
+            counts[kind, answer] += 1
+            named += bool(incident and kind == "bad commit" and commit in incident.explanation["headline"])
+            paged += bool(incident and kind == "judge change" and incident.severity == "page")
+            note = incident.explanation if incident and answer != KINDS[kind] else ""
+            print(f"{number}: {kind}, {drop}: {answer} {note}", file=sys.stderr)
+    show(counts)
+    print(f"Bad commits whose very commit is named: {named}. Judge changes that paged: {paged}.")
 
 
 if __name__ == "__main__":

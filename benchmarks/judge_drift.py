@@ -27,7 +27,7 @@ from coalmine.store import alerts
 
 MARCH, JUNE = "gpt-3.5-turbo-0301", "gpt-3.5-turbo-0613"
 START, EVERY, ROUNDS_A_YEAR = datetime(2026, 1, 1, tzinfo=UTC), timedelta(hours=6), 1460
-ANCHORS, SAMPLES = 50, 25
+ANCHORS, SAMPLES = 50, 10
 
 
 def devai(data):
@@ -60,7 +60,7 @@ def replay(labels, before, after):
         return ModelReply("" if verdict is None else json.dumps({"reason": "recorded", "score": int(verdict == 1)}))
 
     with tempfile.TemporaryDirectory() as folder:
-        lines = [json.dumps({"id": item, "input": f"item <{item}>", "label": label}) for item, label in labels.items()]
+        lines = [json.dumps({"id": id, "final_answer": f"item <{id}>", "label": label}) for id, label in labels.items()]
         Path(folder, "anchors.jsonl").write_text("\n".join(lines))
         config = {"agents": {"agent": {}}, "judge": {"model": "judge", "anchors": "anchors.jsonl"}}
         monitor = Monitor(parse_config(config, Path(folder)), now=lambda: START + done * EVERY, complete=recorded)
@@ -73,7 +73,7 @@ def replay(labels, before, after):
     return "no alert"
 
 
-def steady(installations=20):
+def steady(installations=10):
     """Of 50 anchors, 40 waver in 1% of their verdicts, 7 in 20% and 3 in 10%."""
     passing = {str(anchor): chance for anchor, chance in enumerate([0.99] * 40 + [0.8] * 7 + [0.1] * 3)}
     notices, asked, draw = 0, [], random.Random(0).random

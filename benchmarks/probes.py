@@ -8,62 +8,38 @@ through the day, and rotates its fingerprints. Checks are hourly.
 
 import argparse
 import sys
-from datetime import UTC, datetime, timedelta
-from math import sin, tau
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
 
-from endpoints import OTHER_MODEL, QUANTIZED, Simulated
+from endpoints import OTHER_MODEL, QUANTIZED, Probe
 
-from coalmine.collectors.probes.endpoint import Endpoint
-from coalmine.collectors.probes.watch import Watch, check
-
-START, DAY = datetime(2026, 1, 1, tzinfo=UTC), 24
-
-
-class Probe:
-    def __init__(self, **settings):
-        self.provider, self.watch, self.hour, self.tokens = Simulated(**settings), Watch(), 0, 0
-
-    def notices(self, hours):
-        """The changes reported in so many scheduled checks."""
-        found = 0
-        for _ in range(hours):
-            self.hour += 1
-            self.provider.first_replica_share = 0.5 + 0.3 * sin(tau * self.hour / DAY)
-            while True:
-                endpoint = Endpoint(self.provider, "prod-model")
-                self.watch, change = check(self.watch, endpoint, START + timedelta(hours=self.hour))
-                self.tokens = endpoint.tokens
-                found += change is not None
-                if self.watch.settled:
-                    break
-        return found
+DAY = 24
 
 
 def quiet():
-    print("False notices, by logprobs, in 10 installations of 1,000 checks each")
-    for noise in (0.1, 0.3):
-        print(f"  noise {noise}: {sum(Probe(seed=seed, noise=noise).notices(1000) for seed in range(10))} in 10,000")
+    print("False notices, by logprobs, in installations of 1,000 checks each")
+    for noise, seeds in {0.1: range(5), 0.3: range(5, 10)}.items():
+        false = sum(len(Probe(seed=seed, noise=noise).changes(1000)) for seed in seeds)
+        print(f"  noise {noise}: {false} in 5,000")
 
 
-def shares(trials=40):
+def shares(trials=20):
     print(f"Swaps of a share of the requests that are reported within a day, of {trials} (noise 0.1)")
     caught = {}
     for seed in range(trials):
         probe = Probe(seed=100 + seed)
-        probe.notices(DAY)
+        probe.changes(DAY)
         learned = probe.watch
         for name, size in (("another model", OTHER_MODEL), ("quantized", QUANTIZED)):
             for share in (0.05, 0.1, 0.15, 0.2, 0.3, 1.0):
                 probe.watch, probe.provider.change, probe.provider.swapped_share = learned, size, share
-                caught.setdefault(name, {}).setdefault(share, []).append(any(probe.notices(1) for _ in range(DAY)))
+                caught.setdefault(name, {}).setdefault(share, []).append(any(probe.changes(1) for _ in range(DAY)))
     for name, results in caught.items():
         print(f"  {name}: " + ", ".join(f"{share:.0%}: {sum(hits)}" for share, hits in results.items()))
 
 
-def methods(installations=20, hours=50):
+def methods(installations=10, hours=50):
     print(f"Without logprobs: false notices in {installations * hours:,} checks, and swaps reported at the next check")
     other_model = {"change": OTHER_MODEL}
     endpoints = {
@@ -76,10 +52,10 @@ def methods(installations=20, hours=50):
         false = caught = 0
         for seed in range(installations):
             probe = Probe(seed=200 + seed, logprobs=False, **settings)
-            false += probe.notices(hours)
+            false += len(probe.changes(hours))
             method, tokens = probe.watch.plan.method, probe.tokens
             vars(probe.provider).update(swap)
-            caught += probe.notices(1)
+            caught += bool(probe.changes(1))
         print(f"  {name}: {method}, {tokens:,} tokens a check; {false} false; {caught} of {installations} caught")
 
 

@@ -1,9 +1,11 @@
 """Files of people's labels: labelled runs, or a person's and a judge's verdicts side by side."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 from ..evals.calibration import Verdicts
 from ..evals.errors import InputError
@@ -14,8 +16,8 @@ from .json_files import Entry, Problem, read_json
 from .json_values import as_text, capped, clean
 from .records import parse_record
 
-_PASS = ("pass", "passed", "p", "true", "t", "yes", "y", "1", "1.0", "1,0", "1.00", "1,00", "good", "ok", "correct")
-_FAIL = ("fail", "failed", "f", "false", "no", "n", "0", "0.0", "0,0", "0.00", "0,00", "bad", "wrong", "incorrect")
+_PASS = ("pass", "passed", "p", "true", "t", "yes", "y", "good", "ok", "correct")
+_FAIL = ("fail", "failed", "f", "false", "no", "n", "bad", "wrong", "incorrect")
 _NONE = ("", "none", "null", "nan", "na", "n/a", "#n/a", "-", "ungraded")
 _WORDS: dict[str, Label | None] = {
     **dict.fromkeys((*_PASS, "✓", "✔", "✅"), "pass"),
@@ -34,24 +36,27 @@ class Recorded:
 
 def read_label(value: Any) -> Label | None:
     """A verdict as people type it; None for a blank."""
-    word = str(value).strip().casefold()
-    if word not in _WORDS:
-        raise InputError(f"{show(value)} is no verdict; write pass or fail (or yes or no, true or false, 1 or 0)")
-    return _WORDS[word]
+    word = _plain(str(value))
+    if word in _WORDS:
+        return _WORDS[word]
+    with suppress(ValueError):
+        if (number := float(word.replace(",", "."))) in (0, 1):
+            return "pass" if number else "fail"
+    raise InputError(f"{show(value)} is no verdict; write pass or fail (or yes or no, true or false, 1 or 0)")
 
 
 def holds_labelled_runs(path: Path) -> bool:
     """As opposed to recorded verdicts."""
     try:
-        first = next((row for row in _rows(path, ["label"]) if isinstance(row, Entry)), None)
+        columns = {key for row in _rows(path, ["label"]) if isinstance(row, Entry) for key in row.value}
     except InputError:
         return False
-    return first is not None and "label" in first.value and "human" not in first.value
+    return "label" in columns and not columns & {"human", "judge"}
 
 
 def read_verdicts(path: Path) -> Recorded:
     """Rows with `human` and `judge`. A blank `judge` is ungraded, and a row with a blank `human` is left out."""
-    found = Recorded()
+    found, spellings = Recorded(), dict[str, str]()
     for row in _rows(path, ["human", "judge"]):
         if isinstance(row, Problem):
             found.problems.append(row)
@@ -70,7 +75,8 @@ def read_verdicts(path: Path) -> Recorded:
         place = row.place.removeprefix(f"{path}, ")
         reason = as_text(row.value.get("reason") or "")
         verdicts = Verdicts(capped(name) or place, human == "pass", judge and judge == "pass", reason, place)
-        found.by_agent.setdefault(capped(as_text(row.value.get("agent") or "")), []).append(verdicts)
+        agent = capped(as_text(row.value.get("agent") or ""))
+        found.by_agent.setdefault(spellings.setdefault(_plain(agent), agent), []).append(verdicts)
     return found
 
 
@@ -86,6 +92,11 @@ def read_labelled_runs(path: Path) -> list[tuple[str, AgentRun]]:
         except InputError as error:
             raise InputError(f"{row.place}: {error}") from None
     return runs
+
+
+def _plain(text: str) -> str:
+    """Without what varies when people type one word; the last character is an emoji's variation selector."""
+    return normalize("NFKC", text).strip().casefold().rstrip(".\ufe0f")
 
 
 def _cell(row: Mapping[str, Any], column: str) -> Label | None:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ..collectors.labels import read_labelled_runs
 from ..evals.errors import InputError
+from ..evals.run import AgentRun
 from ..store import anchors, runs
 from .anchors import Frozen, freeze, has_contents
 from .context import Monitor
@@ -12,25 +13,36 @@ from .ingest import prepared
 
 
 def anchors_in(monitor: Monitor, agent: str, path: Path) -> list[Frozen]:
-    """The file's runs that name this agent or none. A row with just an id and a label stands for that stored run."""
+    """The file's runs that name this agent or none. A row with an id but no reply stands for that stored run."""
     labelled = read_labelled_runs(path)
     if not labelled:
         raise InputError(f"{path}: no run has a `label` of pass or fail")
+    for place, run in labelled:
+        if run.agent and run.agent not in monitor.config.agents:
+            raise InputError(f"{place}: the config has no agent {run.agent!r}, only {', '.join(monitor.config.agents)}")
     own = [(place, replace(run, agent=agent)) for place, run in labelled if run.agent in (None, agent)]
-    whole = iter(prepared(monitor, agent, [run for _, run in own if has_contents(run)]))
+    # An agent may say nothing. If it never says anything, its answers stand under another name.
+    has_replies = any(_has_reply(run) for _, run in labelled)
+    redacted = prepared(monitor, agent, [run for _, run in own])
     frozen: dict[str, Frozen] = {}
     with monitor.store.read() as tx:
         known, records = {anchor.id: anchor for anchor in anchors.of_agent(tx, agent)}, anchors.records(tx, agent)
-        for place, run in own:
-            if has_contents(run):
-                anchor, record = freeze(monitor, next(whole), "file")
+        for (place, run), safe in zip(own, redacted, strict=True):
+            if _has_reply(run):
+                anchor, record = freeze(monitor, safe, "file")
             elif run.id in known:
                 anchor, record = replace(known[run.id], label=run.label, origin="file"), records[run.id]
             elif (stored := runs.get(tx, agent, run.id or "")) and has_contents(stored):
                 anchor, record = freeze(monitor, replace(stored, label=run.label), "file")
+            elif run.input and has_replies:
+                anchor, record = freeze(monitor, safe, "file")
             else:
-                raise InputError(f"{place}: nothing to judge; give the run's input and answer, or a stored run's id")
+                raise InputError(f"{place}: nothing to judge; give `input` and `final_answer`, or a stored run's `id`")
             twin = frozen.setdefault(anchor.id, (anchor, record))[0]
             if (twin.digest, twin.label) != (anchor.digest, anchor.label):
                 raise InputError(f"{place}: an earlier line has the same {'id' if run.id else 'run'}, but differs")
     return list(frozen.values())
+
+
+def _has_reply(run: AgentRun) -> bool:
+    return bool(run.final_answer or run.tool_calls or run.error)

@@ -6,16 +6,18 @@ from functools import partial
 
 from ..alerts.alert import Alert
 from ..alerts.cause import Explanation, likeliest_cause
+from ..alerts.incident import ON_RUNS
 from ..alerts.metrics import Metric
 from ..alerts.mixes import Request
 from ..alerts.scene import Canaries, ModelShift, Scene
 from ..collectors.json_values import as_text
 from ..evals.totals import METRICS, Totals
+from ..store import alerts as stored_alerts
 from ..store import checkpoints, evidence, model_changes, rounds, runs
 from ..store.database import Tx
 from .context import Monitor
 from .judge_drift import Judged, judge_anchors
-from .judge_health import memory_of
+from .judge_health import judge_health, memory_of
 from .probing import Probed, check_probe, probe_name, probe_statuses, probes_of
 
 LOOKBACK = 96  # rounds before the onset
@@ -36,6 +38,10 @@ def explain(monitor: Monitor, tx: Tx, alerts: Sequence[Alert], at: datetime) -> 
     )
     until = max((round.last_at for round in seen), default=at)
     only_traffic_fell = all(alert.source == "traffic" for alert in alerts)
+    history = [alert for alert in stored_alerts.alerts(tx, agent, since=since) if alert.rule in ON_RUNS]
+    alongside = [it for it in history if it.onset_at <= lead.fired_at and lead.onset_at <= it.fired_at]
+    only_judge_fell = all(alert.metric == "judge" for alert in (*alerts, *alongside))
+    same = [it for it in history if (it.source, it.metric) == (source, metric)]
     memory, probes = memory_of(tx, agent), probe_statuses(monitor, agent)
     # A baseline that was taken after the onset vouches for nothing.
     vouching = [
@@ -53,10 +59,13 @@ def explain(monitor: Monitor, tx: Tx, alerts: Sequence[Alert], at: datetime) -> 
         source=source,
         onset_at=lead.onset_at,
         fired_at=lead.fired_at,
+        earlier_drops=[
+            (it.onset_at, it.resolved_at) for it in same if it.resolved_at and it.resolved_at <= lead.onset_at
+        ],
         before=lead.before,
         after=lead.after,
         rounds=seen,
-        only_judge_fell=all(alert.metric == "judge" for alert in alerts),
+        only_judge_fell=only_judge_fell,
         only_traffic_fell=only_traffic_fell,
         repository=settings.repository,
         errors=evidence.errors(tx, agent, source, lead.onset_at, lead.fired_at, ERRORS_READ),
@@ -68,6 +77,7 @@ def explain(monitor: Monitor, tx: Tx, alerts: Sequence[Alert], at: datetime) -> 
         served_model_known=any(run.served_model for run in runs.newest(tx, agent, source, 20)),
         probed_unchanged_at=min(vouching) if vouching and len(vouching) == len(probes) else None,
         judge_drift=memory.drift,
+        judge_doubt=judge_health(monitor, agent).doubt if only_judge_fell else None,
         anchors_held_at=memory.steady_at if memory.since and memory.since <= lead.onset_at else None,
         canaries=_canaries(tx, lead, since, max(at, until)) if only_traffic_fell else None,
         requests_before=requests(since, lead.onset_at - timedelta(microseconds=1)),

@@ -161,7 +161,8 @@ def _report(
         return
     flipped = [anchor for anchor in judged if anchor.key in (*drift.now_fail, *drift.now_pass)]
     details = [
-        "The anchors are frozen, so this is the judge and not the agent. Its scores before and after do not compare."
+        f"It was last seen unchanged at {moment(drift.last_unchanged_at)}.",
+        "The anchors are frozen, so this is the judge and not the agent. Its scores before and after do not compare.",
     ]
     earlier = anchors.rounds(tx, agent, until=drift.last_unchanged_at + timedelta(microseconds=1), limit=1)
     before, after = earlier[0].calibration.agreement if earlier else None, round.calibration.agreement
@@ -169,8 +170,10 @@ def _report(
         details.append(f"Agreement with people went from {before.value:.0%} to {after.value:.0%} (n={after.n}).")
     if flipped:
         details.append(f"Anchors: {', '.join(quote(anchor.id) for anchor in flipped[:MOST_NAMED])}")
-        details.append(f"For example, it now says of {quote(flipped[0].id)}: {quote(flipped[0].reason)}")
-    summary = f"{agent}: {drift.words} since {moment(drift.last_unchanged_at)}"
+        example = flipped[0]
+        verb = "fails" if example.key in drift.now_fail else "passes"
+        details.append(f"For example, it now {verb} {quote(example.id)}: {quote(example.reason)}")
+    summary = f"{agent}: {drift.words}, first seen at {moment(drift.first_seen_at)}"
     cases = list(dict.fromkeys(anchor.task_id or anchor.id for anchor in flipped))
     notices.fire(monitor, tx, topic, summary, details=details, cases=cases, cause="judge", onset_at=drift.first_seen_at)
 

@@ -1,5 +1,6 @@
 """Recording and announcing that the model behind a name has changed."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 from ..alerts.alert import Topic
@@ -48,7 +49,9 @@ def named_change(
     )
 
 
-def record(monitor: Monitor, tx: Tx, change: ModelChange, *, at: datetime, notify: bool = True) -> bool:
+def record(
+    monitor: Monitor, tx: Tx, change: ModelChange, *, at: datetime, findings: Sequence[str] = (), notify: bool = True
+) -> bool:
     """False if it is known already: canaries, traffic and a probe may each see the same change."""
     known = [each for each in model_changes.between(tx, change.agent) if each != change]
     if _is_among(change, known):
@@ -58,8 +61,9 @@ def record(monitor: Monitor, tx: Tx, change: ModelChange, *, at: datetime, notif
         monitor,
         tx,
         Topic(change.agent, "probe", METRIC, change.model),
-        f"{change.agent}: the model changed by {moment(change.first_seen_at)}: {change.words}",
+        f"{change.agent}: {change.words}, first seen at {moment(change.first_seen_at)}",
         details=(
+            *(f"The probe found that {finding}." for finding in findings),
             f"It was last seen unchanged at {moment(change.last_unchanged_at)}.",
             "A change need not be for the worse. A page follows only if a protected metric falls.",
         ),

@@ -177,9 +177,9 @@ def _record(monitor: Monitor, tx: Tx, agent: str, status: ProbeStatus, found: En
     if found.renamed:
         change = model_changes.named_change(agent, name, *found.renamed, *times)
         return model_changes.record(monitor, tx, change, at=monitor.now())
-    words = f"{name} answers probes differently under the same name: {'; '.join(found.findings)}"
+    words = f"{name} answers probes differently under the same name"
     change = ModelChange(agent=agent, model=name, last_unchanged_at=times[0], first_seen_at=times[1], words=words)
-    if not model_changes.record(monitor, tx, change, at=monitor.now()):
+    if not model_changes.record(monitor, tx, change, at=monitor.now(), findings=found.findings):
         return False
     # The agent's runs may give the model another name than the probe was told, or none.
     recent = [

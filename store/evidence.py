@@ -39,26 +39,28 @@ def start_of_lookback(tx: Tx, agent: str, source: str, before: datetime, count: 
 
 def seen_rounds(tx: Tx, agent: str, source: str, metric: str, since: datetime, until: datetime) -> list[SeenRound]:
     """The rounds that began in this span, both ends included, oldest first."""
-    value = _value(metric)
-    kind = func.coalesce(c.case_hash, c.task_id) if source == "canary" else c.segment
-    labels = (c.round_id, c.commit, c.release, c.requested_model, c.system_fingerprint, c.status, kind.label("kind"))
-    times = (func.min(c.started_at).label("first_at"), func.max(c.started_at).label("last_at"))
-    sums = (func.count().label("runs"), func.count(value).label("known"), func.sum(value).label("total"))
-    columns: list[Any] = [*labels, *times, *sums]
+    labels = (c.round_id, c.commit, c.release, c.requested_model, c.system_fingerprint, c.status)
+    query: Select[Any] = select(*labels, func.count(), func.min(c.started_at), func.max(c.started_at)).group_by(*labels)
     seen: dict[str, SeenRound] = {}
-    for row in tx.execute(_in_rounds(select(*columns), agent, source, since, until).group_by(*labels)):
-        round = seen.setdefault(row.round_id, SeenRound(row.first_at, row.last_at))
-        round.first_at, round.last_at = min(round.first_at, row.first_at), max(round.last_at, row.last_at)
-        round.runs += row.runs
-        round.failed += row.runs * (row.status != "ok")
-        known, total = round.results.get(row.kind or "", (0, 0.0))
-        round.results[row.kind or ""] = known + row.known, total + float(row.total or 0)
-        if row.commit or row.release or row.status == "ok":  # a run that crashed may not have said
-            round.versions[Version(row.commit, row.release)] += row.runs
-        if row.requested_model:
-            round.requested_models[row.requested_model] += row.runs
-        if row.system_fingerprint:
-            round.fingerprints[row.system_fingerprint] += row.runs
+    for id, commit, release, model, fingerprint, status, count, first_at, last_at in tx.execute(
+        _in_rounds(query, agent, source, since, until)
+    ):
+        round = seen[id] = seen.get(id) or SeenRound(first_at, last_at)
+        round.first_at, round.last_at = min(round.first_at, first_at), max(round.last_at, last_at)
+        round.runs += count
+        round.failed += count * (status != "ok")
+        if commit or release or status == "ok":  # a run that crashed may not have said
+            round.versions[Version(commit, release)] += count
+        if model:
+            round.requested_models[model] += count
+        if fingerprint:
+            round.fingerprints[fingerprint] += count
+    value = _value(metric)
+    kind = (func.coalesce(c.case_hash, c.task_id) if source == "canary" else c.segment).label("kind")
+    query = select(c.round_id, kind, func.count(value), func.sum(value)).group_by(c.round_id, kind)
+    for id, key, count, total in tx.execute(_in_rounds(query, agent, source, since, until)).all():
+        if id in seen:  # on PostgreSQL, a write transaction may see a round arrive between two queries
+            seen[id].results[key or ""] = count, float(total or 0)
     return sorted(seen.values(), key=lambda round: round.first_at)
 
 

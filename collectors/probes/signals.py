@@ -1,6 +1,6 @@
 """Comparing a reading with the baseline. Each limit follows from how much the baseline differs from itself."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import exp, hypot, log, log1p, sqrt
@@ -93,10 +93,10 @@ def _logprobs(rows: Column[dict[str, float]]) -> Signal:
 
 
 def _likeliest(replies: list[dict[str, float]]) -> list[str]:
-    chances: dict[str, float] = {}
+    chances: dict[str, float] = defaultdict(float)
     for reply in replies:
         for token, logprob in reply.items():
-            chances[token] = chances.get(token, 0.0) + exp(logprob)
+            chances[token] += exp(logprob)
     return sorted(chances, key=chances.__getitem__, reverse=True)[:LIKELIEST_TOKENS]
 
 

@@ -2,11 +2,16 @@
 
 import zlib
 from dataclasses import dataclass, field
+from datetime import timedelta
 from functools import cache
+from math import sin, tau
 
 import numpy as np
+from clock import START
 
 from coalmine.collectors.model_calls import ModelError, ModelReply
+from coalmine.collectors.probes.endpoint import Endpoint
+from coalmine.collectors.probes.watch import Watch, check
 
 VOCABULARY = 40
 # A change of spread s moves the centred logprobs by about 0.76 s. On a real small model, Q8 to Q4 moved them by 0.33
@@ -69,3 +74,24 @@ class Simulated:
     def _logits(self, prompt, step, replica, change):
         logits = 2 * draw(self.seed, prompt, step) + self.replicas_apart * replica * draw(self.seed, prompt, step, "b")
         return logits + change * draw(self.seed, prompt, step, change) + self.random.normal(0, self.noise, VOCABULARY)
+
+
+class Probe:
+    """Hourly checks of a simulated endpoint, with no store. Its replicas' shares swing from 20% to 80% each day."""
+
+    def __init__(self, **settings):
+        self.provider, self.watch, self.hour, self.tokens = Simulated(**settings), Watch(), 0, 0
+
+    def changes(self, hours):
+        found = []
+        for _ in range(hours):
+            self.hour += 1
+            self.provider.first_replica_share = 0.5 + 0.3 * sin(tau * self.hour / 24)
+            while True:
+                endpoint = Endpoint(self.provider, "prod-model")
+                self.watch, change = check(self.watch, endpoint, START + timedelta(hours=self.hour))
+                self.tokens = endpoint.tokens
+                found += [change] if change else []
+                if self.watch.settled:
+                    break
+        return found
