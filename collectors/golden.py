@@ -1,9 +1,7 @@
 """Loads golden cases from YAML, JSON, JSON Lines, CSV or a Python list."""
 
-import math
 import re
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -151,10 +149,6 @@ def _from_csv(path: Path) -> Iterator[_Written]:
 
 def _cell(column: str, text: str) -> Any:
     """A cell that holds more than text is YAML, and so may be JSON."""
-    if column == "max_calls":
-        with suppress(ValueError):
-            if math.isfinite(number := float(text)):
-                return number
     if not (column in _VALUE_KEYS or (column in _LIST_KEYS and text.startswith(("[", "{", "- ")))):
         return text
     if column == "context" and not text.startswith(("[", "{")):

@@ -124,7 +124,7 @@ def _items(value: Any) -> Sequence[Any]:
 
 
 def _texts(value: Any) -> tuple[str, ...]:
-    return tuple(map(_text, _items(value)))
+    return tuple(_text(item).strip() for item in _items(value))
 
 
 def _flag(value: Any) -> bool:
@@ -135,6 +135,8 @@ def _flag(value: Any) -> bool:
 
 
 def _count(value: Any) -> int:
+    if isinstance(value, str) and (digits := re.fullmatch(r"\+?(\d{1,9})([.,]0{1,2})?", value)):
+        return int(digits[1])
     if isinstance(value, bool) or not isinstance(value, (int, float)) or value < 0 or value % 1 != 0:
         raise InputError(f"must be a whole number, 0 or more, not {show(value)}")
     return int(value)
@@ -159,13 +161,11 @@ def _expected_call(value: Any) -> ExpectedCall:
         raise InputError(f"each call needs a name, as in {{name: book, args: {{…}}}}; got {show(value)}")
     if unknown := value.keys() - {"name", "args"}:
         raise InputError(f"unknown key {show(unknown.pop())} in the call of {name}; a call has name and args")
-    args = value.get("args")
-    if args is None:
-        return ExpectedCall(name, {})
+    args = {} if value.get("args") is None else value["args"]
     if not isinstance(args, dict):
         raise InputError(f"the args of {name} must be an object of keys and values, not {show(args)}")
     check_matchers(args)
-    return ExpectedCall(name, args)
+    return ExpectedCall(name.strip(), args)
 
 
 KEYS = (

@@ -1,5 +1,6 @@
 """What can be told about cases before any agent runs."""
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 
 from .case import Case
@@ -14,6 +15,8 @@ def suspicious_cases(
 ) -> Iterator[tuple[str, str, bool]]:
     """Each finding as the task id, what is wrong, and whether it is an error. `forbidden` is by the agent's rules."""
     first: dict[str, str] = {}
+    tools = {call.name for case in cases for call in case.expect_tools or ()}
+    spelt = {_letters(tool): tool for tool in sorted(tools)}
     for case in cases:
         expected = case.expect_tools or ()
         for tool in sorted({*(call.name for call in expected), *case.expect_ids}):
@@ -21,6 +24,9 @@ def suspicious_cases(
                 yield case.task_id, f"both expects and forbids {tool}, so it can never pass", True
             elif tool in forbidden:
                 yield case.task_id, f"expects {tool}, which the agent's rules forbid, so it can never pass", True
+        for tool in case.forbid_tools:  # misspelt, it is never called, and the case always passes
+            if tool not in tools and (right := spelt.get(_letters(tool))):
+                yield case.task_id, f"forbids {tool}, but other cases call that tool {right}", False
         if case.max_calls is not None and case.max_calls < len(expected):
             yield case.task_id, f"expects {len(expected)} calls but allows {case.max_calls}, so it can never pass", True
         if checks_nothing(case):
@@ -29,3 +35,7 @@ def suspicious_cases(
             yield case.task_id, f"checks nothing{unread}: {advice}", not has_own_graders
         if first.setdefault(case.hash, case.task_id) != case.task_id:
             yield case.task_id, f"is the same case as {first[case.hash]}, and they are counted as one", False
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.casefold())

@@ -18,7 +18,7 @@ from .agents import never_reached, run_trials
 from .context import Monitor
 from .graders import graders_for
 from .ingest import keep, placed, prepared
-from .judging import judge_runs
+from .judging import judge_runs, rubric_of
 
 OnRun = Callable[[AgentRun], None] | None
 
@@ -89,9 +89,11 @@ class _Trials:
 
     def judged(self, cases: Sequence[Case]) -> list[AgentRun]:
         """The judge sees each case's first try only: its verdict decides nothing here."""
-        wanted = not self.tries and self.monitor.config.judge_for(self.agent)
+        judge = None if self.tries else self.monitor.config.judge_for(self.agent)
+        if judge:
+            rubric_of(judge)  # a missing one is refused before a run is paid for
         runs = self._run(cases)
-        if wanted:
+        if judge:
             ended_well = [index for index, run in enumerate(runs) if run.status == "ok"]
             verdicts = judge_runs(self.monitor, self.agent, [(runs[index], cases[index]) for index in ended_well])
             for index, grade in zip(ended_well, verdicts, strict=True):

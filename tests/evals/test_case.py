@@ -83,6 +83,21 @@ def test_a_mistake_that_would_check_the_wrong_thing_is_refused(change, cause):
         edited(**change)
 
 
+@pytest.mark.parametrize("count", [3, 3.0, "3", "3.00", "3,0"])
+def test_a_count_may_be_typed_as_text(count):
+    assert edited(max_calls=count).max_calls == 3
+
+
+def test_spaces_around_a_tools_name_do_not_count():
+    case = edited(expect_tools=[" book "], forbid_tools=["refund "])
+    assert (case.expect_tools[0].name, case.forbid_tools) == ("book", ("refund",))
+
+
+def test_a_forbidden_tool_that_a_spreadsheet_capitalised_is_pointed_out():
+    [(task_id, fault, _)] = suspicious_cases([edited(), Case("typo", "hi", forbid_tools=["Book"])])
+    assert (task_id, fault) == ("typo", "forbids Book, but other cases call that tool book")
+
+
 def test_suspicious_cases_are_listed_with_whether_that_is_an_error():
     cases = [
         edited(),

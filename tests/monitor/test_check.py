@@ -12,6 +12,11 @@ from coalmine.monitor.check import check_project
 
 CASES = [{"task_id": f"case-{number}", "input": f"Hi {number}", "success_contains": "fine"} for number in range(20)]
 MODEL = {"model": {"name": "openai/agent"}}
+MINE = """
+import os
+needs_a_key = lambda _: os.environ["A_KEY_THAT_IS_NOT_SET"]
+other_names = lambda _: {"answer": 1}
+"""
 
 
 def scripted(request):
@@ -73,10 +78,7 @@ def test_a_case_that_cannot_work_is_an_error(check, case, fault):
     ],
 )
 def test_an_agent_or_grader_that_cannot_work_is_an_error(check, agent, fault):
-    code = (
-        "import os\nneeds_a_key = lambda _: os.environ['A_KEY_THAT_IS_NOT_SET']\nother_names = lambda _: {'answer': 1}"
-    )
-    assert re.search(f"(?m)^error travel: .*{fault}", check(agent, files={"mine.py": code}))
+    assert re.search(f"(?m)^error travel: .*{fault}", check(agent, files={"mine.py": MINE}))
 
 
 @pytest.mark.parametrize(
@@ -87,6 +89,15 @@ def test_a_judge_that_cannot_work_is_an_error(check, reply, fault):
         judge = {"model": "openai/judge", "api_base": provider.url, "api_key": "wrong"}
         found = check({}, complete=None, judge=judge)
     assert re.search(f"(?m)^error travel's judge: .*{fault}", found)
+
+
+def test_a_missing_key_is_named_for_the_agent_the_judge_and_the_probe(check, monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    with Provider() as provider:
+        monkeypatch.setenv("OPENAI_BASE_URL", provider.url)
+        found = check(complete=None, judge={"model": "openai/judge"}, probes=[{"model": "openai/probed"}])
+    named = re.findall("(?m)^error (.+?): .*OPENAI_API_KEY", found)
+    assert named == ["travel", "travel's judge", "probe openai/probed"], found
 
 
 def test_a_metric_without_data_and_a_channel_that_cannot_work_are_named(check):

@@ -74,6 +74,7 @@ def gate(
 
 
 def _save(monitor: "Monitor", agents: list[str], path: Path, trials: int | None, as_json: bool) -> None:
+    from ....alerts.wording import count
     from ....evals.baseline import FEWEST_TRIALS, MOST_TRIALS, TRIALS
     from ....monitor.gate import save_baseline
 
@@ -87,7 +88,7 @@ def _save(monitor: "Monitor", agents: list[str], path: Path, trials: int | None,
         passed, n = map(sum, zip(*tallies.values(), strict=True))
         saved[name] = {"cases": len(tallies), "passed": passed, "trials": n}
         if not as_json:
-            say(f"{name}: {passed} of {n} runs passed, over {len(tallies)} cases; saved to {path}")
+            say(f"{name}: {passed} of {n} runs passed, over {count(len(tallies), 'case')}; saved to {path}")
         if never := [task_id for task_id, tally in tallies.items() if tally.n and not tally.passed]:
             warn(f"{name}: these cases never passed, so the gate will accept their failure: {', '.join(never)}")
     if as_json:
