@@ -2,18 +2,21 @@
 
 The reference lets one call satisfy several expected ones, wants nested values wholly equal, and allows no repeat.
 Each difference is listed with the rule that explains it. The exit code is 1 if one has no explanation.
+
+The folder's agent_runs/ holds, as JSON Lines: SET_cases (Coalmine cases) and SET_grades (the reference's `truth` and
+`path` for each run) for workbench and taubench_airline; workbench_runs (run records); and τ-bench's own
+historical_trajectories/gpt-4o-airline.json, gzipped as taubench_airline_gpt-4o.json.gz.
 """
 
 import argparse
 import gzip
 import json
+import re
 import subprocess
 import sys
 import tempfile
-from collections import Counter, defaultdict
+from collections import Counter
 from pathlib import Path
-
-from coalmine.evals.intervals import pass_all
 
 PUBLISHED = ["0.420", "0.273", "0.220", "0.200"]
 
@@ -25,8 +28,7 @@ def read(path):
 
 def coalmine(folder, *arguments):
     command = [sys.executable, "-m", "coalmine", *map(str, arguments)]
-    done = subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, check=True)
-    return [json.loads(line) for line in done.stdout.splitlines()]
+    return subprocess.check_output(command, cwd=folder)
 
 
 def holds(call, expected):
@@ -64,7 +66,8 @@ def explain(grader, passes, calls, expected):
 def compare(name, folder, runs, cases_file, grades_file, keys):
     """Prints the agreement and each difference, and returns how many have no explanation."""
     (folder / "runs.jsonl").write_text("\n".join(map(json.dumps, runs)))
-    graded = coalmine(folder, "grade", "runs.jsonl", "--golden", cases_file, "--json")
+    output = coalmine(folder, "grade", "runs.jsonl", "--golden", cases_file, "--json")
+    graded = [json.loads(line) for line in output.splitlines()]
     expected = {case["task_id"]: case["expect_tools"] for case in read(cases_file)}
     reference = {tuple(row[key] for key in keys): row for row in read(grades_file)}
     agree, unexplained = Counter(), 0
@@ -88,13 +91,13 @@ def compare(name, folder, runs, cases_file, grades_file, keys):
 
 
 def pass_k(folder, cases_file):
+    """As `coalmine grade` prints them for the runs that `import` stored and `export` gave back."""
     (folder / "coalmine.yaml").write_text(json.dumps({"agents": {"airline": {"golden": str(cases_file)}}}))
     coalmine(folder, "import", "runs.jsonl", "--json")
-    rewards = defaultdict(list)
-    for run in coalmine(folder, "export"):
-        rewards[run["task_id"]].append(run["scores"]["reward"])
-    trials = [(scores.count(1), len(scores)) for scores in rewards.values()]
-    return [f"{pass_all(trials, k).value:.3f}" for k in range(1, 5)]
+    (folder / "stored.jsonl").write_bytes(coalmine(folder, "export"))
+    return re.search(r"pass\^4 of scores\.reward: ([\d. ]+)", coalmine(folder, "grade", "stored.jsonl").decode())[
+        1
+    ].split()
 
 
 def main():
