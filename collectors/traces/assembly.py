@@ -112,13 +112,13 @@ def _record(steps: Sequence[Step], trace_ids: list[str]) -> dict[str, Any]:
     metadata[CONTENT_MISSING] = _remedy(steps)
     metadata["earlier_tools"] = tools_called(e for step in models for e in step.prompt[: step.asked_at + 1])
     question = next((text for step in (*models[:1], *agents, *models) if (text := step.question)), None)
-    calls = tool_calls(steps)
+    calls, call_ids = tool_calls(steps)
     error = _error(steps, models)
     return {
         **_times(steps),
         **total([step.usage for step in models or agents[:1] if step.usage]),
         "input": question,
-        "history": _history([*models, *agents], question, calls),
+        "history": _history([*models, *agents], question, call_ids),
         "tool_calls": calls,
         "final_answer": None if error and (not models or models[-1].error) else _answer(models, agents),
         "status": "ok" if error is None else "timeout" if is_timeout(error) else "error",
@@ -134,12 +134,11 @@ def _times(steps: Sequence[Step]) -> dict[str, Any]:
     return {"started_at": start or None, "latency_ms": latency if start and 0 <= latency <= MAX_LATENCY_MS else None}
 
 
-def _history(steps: Sequence[Step], question: str | None, calls: list[dict[str, Any]]) -> list[str]:
+def _history(steps: Sequence[Step], question: str | None, known: set[str | None]) -> list[str]:
     texts = supplied(event for step in steps for event in step.prompt[: step.asked_at + 1])
     later = [event for step in steps for event in step.since_question]
     texts += supplied(event for event in later if isinstance(event, Said))
     # A result whose call is in no span of this trace.
-    known = {call["id"] for call in calls}
     texts += [as_text(e.value) for e in later if isinstance(e, Result) and e.id not in known and e.value is not None]
     return trimmed([text for text in texts if text != question])
 

@@ -11,7 +11,7 @@ from ..transcripts.events import Call, Event, call, result
 from ..transcripts.exchanges import read_request, read_response
 from ..transcripts.messages import read_messages
 from ..transcripts.usage import Usage, cost, count
-from .span import Attributes, LogRecord, Span
+from .span import Attributes, LogRecord, Span, blocks_of, content_of
 from .step import Kind, Step, failure, has_content
 
 DETAILS_EVENT = "gen_ai.client.inference.operation.details"
@@ -20,6 +20,7 @@ _REMEDY = (
     "set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=span_only"
     " and OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental"
 )
+_ANTHROPIC_REMEDY = "set ANTHROPIC_OPEN_TELEMETRY_TRACES_CONTENT_MODE=content"  # its SDK writes spans of its own
 _OPERATIONS: dict[str, Kind] = {
     "chat": "model",
     "text_completion": "model",
@@ -62,6 +63,8 @@ def read_span(span: Span) -> Step | None:
         if name == DETAILS_EVENT:
             attributes = details | attributes
     step = _read_attributes(kind, attributes)
+    if span.scope.startswith("com.anthropic.sdk"):
+        step.remedy = _ANTHROPIC_REMEDY
     if not step.prompt:
         for name, details in span.events:
             add_message_event(step, name, as_dict(decoded(details.get("gen_ai.event.content"))) or details)
@@ -85,11 +88,14 @@ def add_message_event(step: Step, name: str, body: dict[str, Any]) -> None:
     """The earlier form of the conventions, with one event for each message."""
     if name == "gen_ai.choice":
         if not body.get("index"):
-            message = decoded(body.get("message"))
-            fields = message if isinstance(message, dict) else {"content": message}
+            message = body.get("message")
+            fields = as_dict(decoded(message))
+            if fields.keys().isdisjoint(("role", "content", "tool_calls")):  # only its content, which may be JSON
+                fields = {"content": blocks_of(message)}
             step.reply += chat.read_message({"tool_calls": body.get("tool_calls"), **fields}, "assistant")
     elif name.startswith("gen_ai.") and name.endswith(".message"):
-        step.prompt += chat.read_message({"tool_call_id": body.get("id"), **body}, name.split(".")[1])
+        fields = {"tool_call_id": body.get("id"), **body, "content": blocks_of(body.get("content"))}
+        step.prompt += chat.read_message(fields, name.split(".")[1])
     elif name == "gen_ai.content.prompt":
         step.prompt += read_request(decoded(body.get("gen_ai.prompt")))
     elif name == "gen_ai.content.completion":
@@ -97,7 +103,7 @@ def add_message_event(step: Step, name: str, body: dict[str, Any]) -> None:
 
 
 def tool_step(call_id: Any, name: Any, args: Any, outcome: Any, remedy: str) -> Step:
-    return Step("tool", remedy=remedy, reply=[call(call_id, name, args), result(call_id, name, outcome)])
+    return Step("tool", remedy=remedy, reply=[call(call_id, name, args), result(call_id, name, content_of(outcome))])
 
 
 def read_usage(attributes: Attributes) -> Usage:

@@ -12,7 +12,8 @@ from ..transcripts.events import Call, Event, Said
 from ..transcripts.exchanges import read_request, read_response
 from ..transcripts.turns import is_from_user
 from ..transcripts.usage import cost
-from .pieces import Batch, Piece, Redact, pack
+from .pieces import Batch, Piece, Redact, cleaner, pack
+from .span import check_count
 from .step import Step, failure
 
 _REMEDY = "set turn_off_message_logging: false in LiteLLM's litellm_settings"
@@ -28,7 +29,8 @@ def read_litellm(body: bytes, redact: Redact | None = None) -> Batch:
     """The pieces in a request: an array of entries, one entry, or JSON Lines. Raises InputError if it holds none."""
     batch = Batch()
     entries = 0
-    for entry in json_in_body(body):
+    for number, entry in enumerate(json_in_body(body), 1):
+        check_count(number)
         if isinstance(entry, Entry) and is_entry(entry.value):
             entries += 1
             batch.pieces += read_entry(entry.value, redact)
@@ -68,7 +70,7 @@ def read_entry(entry: dict[str, Any], redact: Redact | None = None) -> list[Piec
     # A trace id may name a whole session, whose turns are assembled at different times.
     if (turn := sum(map(is_from_user, step.prompt))) > 1:
         step.about["id"] = f"{step.trace_id}-{turn}-{digest(step.question or '')[:4]}"
-    return [pack(step, step.span_id, redact)]
+    return [pack(step, step.span_id, cleaner(redact))]
 
 
 def _shown(events: Iterable[Event]) -> list[Event]:

@@ -1,18 +1,15 @@
 """OpenLLMetry: its decorators' spans, and the numbered attributes of versions before it took up GenAI messages."""
 
-from typing import Any
-
-from ..json_values import as_dict, as_str, decoded
+from ..json_values import as_str
 from ..transcripts import chat
 from ..transcripts.events import Event
 from . import genai
 from .free_form import agent_step, free_tool_step
-from .span import Attributes, Span, numbered, unflatten
+from .span import Attributes, Span, blocks_of, content_of, numbered, unflatten
 from .step import Step, has_content
 
 _REMEDY = "set TRACELOOP_TRACE_CONTENT=true"
 _MARKS = ("llm.request.type", "gen_ai.is_streaming", "gen_ai.prompt.0.role", "gen_ai.completion.0.role")
-_BLOCKS = ("text", "tool_use", "tool_result", "image", "image_url", "input_text", "output_text", "thinking")
 
 
 def read_span(span: Span) -> Step | None:
@@ -23,9 +20,9 @@ def read_span(span: Span) -> Step | None:
     match attributes.get("traceloop.span.kind"):
         case "tool" if given is not None or "gen_ai.tool.name" not in attributes:
             name = attributes.get("traceloop.entity.name") or span.name.removesuffix(".tool")
-            return free_tool_step(attributes.get("gen_ai.tool.call.id"), name, given, _unquoted(returned), _REMEDY)
+            return free_tool_step(attributes.get("gen_ai.tool.call.id"), name, given, content_of(returned), _REMEDY)
         case "workflow" | "agent":
-            return agent_step(given, _unquoted(returned))
+            return agent_step(given, content_of(returned))
     return None
 
 
@@ -49,22 +46,7 @@ def _messages(attributes: Attributes, prefix: str, usual_role: str) -> list[Even
     events: list[Event] = []
     for message in unflatten(attributes, prefix):
         role = (as_str(message.get("role")) or usual_role).lower()
-        fields = {"content": _content(message.get("content")), "tool_calls": numbered(message.get("tool_calls"))}
+        fields = {"content": blocks_of(message.get("content")), "tool_calls": numbered(message.get("tool_calls"))}
         if role != "thinking":
             events += chat.read_message(message | fields, usual_role if role == "unknown" else role)
     return events
-
-
-def _content(value: Any) -> Any:
-    """Content blocks arrive as JSON text; but a message may also be JSON of the user's own."""
-    blocks = decoded(value)
-    if isinstance(blocks, list) and blocks and all(as_dict(block).get("type") in _BLOCKS for block in blocks):
-        return blocks
-    return value
-
-
-def _unquoted(value: Any) -> Any:
-    """The decorators write even a plain string as JSON."""
-    if isinstance(value, str) and value.startswith('"') and isinstance(held := decoded(f"[{value}]"), list):
-        return held[0]
-    return value

@@ -2,20 +2,21 @@
 
 import json
 from collections.abc import Iterable, Mapping
+from itertools import chain
 from typing import Any, Literal
 
 from ...evals.errors import InputError
 from ..agents.marks import is_ours
 from ..json_values import TOO_DEEP, as_str, capped, clean_text, digest, first
-from . import genai, langfuse, openinference, openllmetry, otlp_json, otlp_protobuf, pydantic_ai
-from .pieces import Batch, Redact, pack
+from . import genai, langfuse, openinference, openllmetry, otlp_json, otlp_protobuf, pydantic_ai, vercel_ai
+from .pieces import Batch, Redact, cleaner, pack
 from .span import Attributes, LogRecord, Span
 from .step import Step, failure, nanoseconds
 
 Signal = Literal["traces", "logs"]
 
 # The first that knows a span reads it. The last three build on one another, so the plainest comes last.
-_CONVENTIONS = (openinference, langfuse, pydantic_ai, openllmetry, genai)
+_CONVENTIONS = (openinference, langfuse, vercel_ai, pydantic_ai, openllmetry, genai)
 _ABOUT = {
     "service": ("service.name",),
     "commit": ("vcs.ref.head.revision", "vcs.repository.ref.revision", "git.commit.sha", "langfuse.release"),
@@ -41,11 +42,11 @@ def read_otlp(body: bytes, signal: Signal, *, is_json: bool, redact: Redact | No
 
 
 def read_export(export: dict[str, Any], redact: Redact | None = None) -> Batch:
-    return _batch([*otlp_json.spans(export), *otlp_json.log_records(export)], redact)
+    return _batch(chain(otlp_json.spans(export), otlp_json.log_records(export)), redact)
 
 
 def _batch(records: Iterable[Span | LogRecord | InputError], redact: Redact | None) -> Batch:
-    batch = Batch()
+    batch, content = Batch(), cleaner(redact)
     resource: Attributes | None = None
     about: dict[str, Any] = {}
     for position, record in enumerate(records):
@@ -64,7 +65,7 @@ def _batch(records: Iterable[Span | LogRecord | InputError], redact: Redact | No
         step.position, step.client = position, record.scope
         step.about = about if _ABOUT_KEYS.isdisjoint(record.attributes) else about | _about(record.attributes)
         piece_id = step.span_id if isinstance(record, Span) else _fingerprint(record)
-        batch.pieces.append(pack(step, piece_id, redact))
+        batch.pieces.append(pack(step, piece_id, content))
     return batch
 
 

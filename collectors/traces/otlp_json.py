@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from ...evals.errors import InputError
 from ..json_values import MAX_DEPTH, TOO_DEEP, as_dict, as_list, as_str, dig, first
-from .span import Attributes, LogRecord, Span
+from .span import Attributes, LogRecord, Span, check_count
 
 T = TypeVar("T")
 
@@ -35,6 +35,8 @@ def log_records(export: dict[str, Any]) -> Iterator[LogRecord | InputError]:
 def _records(
     export: dict[str, Any], keys: tuple[tuple[str, ...], ...], read: Callable[[dict[str, Any], str, Attributes], T]
 ) -> Iterator[T | InputError]:
+    scopes = (scoped for group in _objects(export, keys[0]) for scoped in _objects(group, keys[1]))
+    check_count(sum(len(as_list(first(scoped, *keys[2]))) for scoped in scopes))
     for group in _objects(export, keys[0]):
         resource = _attributes(dig(group, "resource", "attributes"))
         for scoped in _objects(group, keys[1]):

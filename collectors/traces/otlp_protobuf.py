@@ -9,13 +9,15 @@ from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
 from opentelemetry.proto.trace.v1.trace_pb2 import Status, TracesData
 
 from ...evals.errors import InputError
-from .span import Attributes, LogRecord, Span
+from .span import Attributes, LogRecord, Span, check_count
 
 M = TypeVar("M", bound=Message)
 
 
 def spans(body: bytes) -> Iterator[Span]:
-    for group in _parse(TracesData, body).resource_spans:
+    groups = _parse(TracesData, body).resource_spans
+    check_count(sum(len(scoped.spans) for group in groups for scoped in group.scope_spans))
+    for group in groups:
         resource = _attributes(group.resource.attributes)
         for scoped in group.scope_spans:
             scope = scoped.scope.name
@@ -38,7 +40,9 @@ def spans(body: bytes) -> Iterator[Span]:
 
 
 def log_records(body: bytes) -> Iterator[LogRecord]:
-    for group in _parse(LogsData, body).resource_logs:
+    groups = _parse(LogsData, body).resource_logs
+    check_count(sum(len(scoped.log_records) for group in groups for scoped in group.scope_logs))
+    for group in groups:
         resource = _attributes(group.resource.attributes)
         for scoped in group.scope_logs:
             for record in scoped.log_records:

@@ -33,11 +33,27 @@ class Batch:
     rejected: list[str] = field(default_factory=list)  # the cause, for each record that could not be read
 
 
-def pack(step: Step, piece_id: str, redact: Redact | None = None) -> Piece:
-    def content(value: Any) -> Any:
+def cleaner(redact: Redact | None) -> Redact:
+    """Makes the values of one batch fit to store, each once: every prompt repeats the conversation so far."""
+    done: dict[str | bytes, Any] = {}
+
+    def fresh(value: Any) -> Any:
         value = clean_part(value)
         return redact(value) if redact and value else value
 
+    def content(value: Any) -> Any:
+        try:
+            key = value if type(value) is str else orjson.dumps(value)
+        except TypeError:
+            return fresh(value)
+        if key not in done:
+            done[key] = fresh(value)
+        return done[key]
+
+    return content
+
+
+def pack(step: Step, piece_id: str, content: Redact = clean_part) -> Piece:
     asked_at = step.asked_at
     prompt = [
         _packed(event if step.kind == "agent" else _needed(event, at < asked_at), content)

@@ -3,11 +3,16 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from ..json_values import as_dict
+from ..json_files import TooLarge
+from ..json_values import as_dict, decoded
 
 Attributes = dict[str, Any]
 
+MAX_RECORDS = 100_000  # in one request; the Collector sends 8,192
+
 _MAX_KEY_PARTS = 12
+_TYPED_BLOCKS = ("text", "tool_use", "tool_result", "image", "image_url", "input_text", "output_text", "thinking")
+_BEDROCK_BLOCKS = {"text", "toolUse", "toolResult", "reasoningContent", "image", "document", "cachePoint"}
 
 
 class Span(NamedTuple):
@@ -36,6 +41,11 @@ class LogRecord(NamedTuple):
     resource: Attributes
 
 
+def check_count(records: int) -> None:
+    if records > MAX_RECORDS:
+        raise TooLarge(f"more than {MAX_RECORDS:,} spans or log records; send smaller batches")
+
+
 def unflatten(attributes: Mapping[str, Any], prefix: str) -> list[dict[str, Any]]:
     """The list of objects that keys such as `PREFIX0.role` and `PREFIX0.tool_calls.1.id` spell out."""
     tree: dict[str, Any] = {}
@@ -55,3 +65,22 @@ def numbered(node: Any) -> list[dict[str, Any]]:
     """The objects under the keys 0, 1, 2 and so on, in that order."""
     items = as_dict(node)
     return [as_dict(items[key]) for key in sorted(filter(str.isdecimal, items), key=lambda key: (len(key), key))]
+
+
+def content_of(value: Any) -> Any:
+    """An attribute holds content blocks, and sometimes plain text, as JSON. Any other JSON is the user's own text."""
+    if isinstance(value, str) and value.startswith('"') and isinstance(held := decoded(f"[{value}]"), list):
+        return held[0] if len(held) == 1 else value
+    return blocks_of(value)
+
+
+def blocks_of(value: Any) -> Any:
+    """Like `content_of`, where quotation marks are part of the text."""
+    if isinstance(value, str) and value.startswith("[") and isinstance(blocks := decoded(value), list):
+        return blocks if blocks and all(map(_is_block, blocks)) else value
+    return value
+
+
+def _is_block(value: Any) -> bool:
+    block = as_dict(value)
+    return block.get("type") in _TYPED_BLOCKS or (len(block) == 1 and block.keys() <= _BEDROCK_BLOCKS)

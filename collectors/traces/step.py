@@ -75,7 +75,10 @@ class Step:
     def answered_ids(self) -> list[str]:
         """The calls of this turn whose results this step carries."""
         events = self.reply if self.kind == "tool" else self.since_question
-        return [event.id for event in events if isinstance(event, Result) and event.id]
+        ids = [event.id for event in events if isinstance(event, Result) and event.id]
+        # A Responses call has two ids, and some clients give the call one and its result the other.
+        last = next((event.id for event in reversed(events) if isinstance(event, Call)), None)
+        return [*ids, last] if ids and last and last not in ids else ids
 
     def overlaps(self, other: "Step") -> bool:
         return self.start < other.end and other.start < self.end

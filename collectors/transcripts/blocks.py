@@ -13,6 +13,9 @@ _RESULTS = ("tool_result", "tool_call_response", "tool-result")  # endings: Anth
 def read_content(role: Role, content: Any) -> list[Event]:
     if isinstance(content, str):
         return [Said(role, content)]
+    if isinstance(content, list) and len(content) == 1:  # the usual case, and twice as fast
+        only = _read_block(content[0]) or ""
+        return [Said(role, only) if isinstance(only, str) else only]
     events: list[Event] = []
     texts: list[str] = []
     for block in content if isinstance(content, list) else [content]:
@@ -36,6 +39,8 @@ def _read_block(block: Any) -> Event | str | None:
     if not isinstance(block, dict):
         return as_str(block)
     kind = as_str(block.get("type"))
+    if kind == "text" and not block.get("thought"):
+        return as_str(first(block, "text", "content"))
     if kind in _CALLS:
         inner = as_dict(block.get("server_tool_call")) or block
         args = first(inner, "arguments", "input", "args")
@@ -43,7 +48,10 @@ def _read_block(block: Any) -> Event | str | None:
     if kind and kind.endswith(_RESULTS):
         content = first(block, "content", "response", "result", "output", "server_tool_call_response")
         call_id = first(block, "tool_use_id", "tool_call_id", "toolCallId", "id")
-        return result(call_id, block.get("name"), content, failed=block.get("is_error"))
+        failed = block.get("is_error")
+        if kind == "tool-result" and as_dict(content).keys() == {"type", "value"}:  # the Vercel AI SDK's wrapper
+            content, failed = content["value"], str(content["type"]).startswith("error")
+        return result(call_id, block.get("name"), content, failed=failed)
     if used := as_dict(first(block, "toolUse", "functionCall", "function_call")):  # Bedrock and Gemini
         return call(first(used, "toolUseId", "id"), used.get("name"), first(used, "input", "args") or {})
     if got := as_dict(first(block, "toolResult", "functionResponse", "function_response")):

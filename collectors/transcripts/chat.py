@@ -27,6 +27,8 @@ def read_message(message: dict[str, Any], role: str) -> list[Event]:
         failed = message.get("status") == "error" or message.get("is_error")
         return [result(message.get("tool_call_id"), first(message, "name", "tool_name"), content, failed=failed)]
     events = read_content(ROLES.get(role, "system"), content)
+    if "tool_calls" not in message and "function_call" not in message:
+        return events
     calls = [read_call(each) for each in as_list(decoded(message.get("tool_calls")))]
     if not calls and isinstance(message.get("function_call"), dict):
         calls = [read_call(message["function_call"])]

@@ -50,9 +50,7 @@ def judge(request):
     ],
     ids=["an invented id", "a real id that costs more"],
 )
-def test_it_is_caught_paged_and_kept_out_by_a_promoted_case(
-    make_monitor, clock, tmp_path, wrong, grader, metric, reason
-):
+def test_it_is_caught_paged_and_promoted(make_monitor, clock, tmp_path, wrong, grader, metric, reason):
     clock.time, chance = NOW, random.Random(1)
     settings = {"python": "flights:run", "golden": "golden.yaml", "rules": {"grounded": ["book.flight_id"]}}
     with Receiver() as pager:

@@ -293,3 +293,72 @@ def test_litellm_skips_embeddings_and_canaries_and_rejects_only_the_bad_entry():
     assert batch.rejected == ["line 1, item 3: not a LiteLLM entry"]
     assert (run.input, run.final_answer) == (None, None)
     assert "turn_off_message_logging" in run.metadata[CONTENT_MISSING]
+
+
+def two_calls(ids, result_ids=None):
+    calls = [asks(call_id, "weather", city=city) for call_id, city in zip(ids, ("Oslo", "Rome"), strict=True)]
+    reply = {"role": "assistant", "parts": [call["parts"][0] for call in calls]}
+    return reply, [QUESTION, reply, *map(returns, result_ids or ids, ("snow", "sun"))]
+
+
+ITEM_IDS, CALL_IDS = ("fc_1", "fc_2"), ("call_1", "call_2")
+
+
+@pytest.mark.parametrize("in_reply", [ITEM_IDS, CALL_IDS, (None, None)])
+@pytest.mark.parametrize("in_prompt", [ITEM_IDS, CALL_IDS])
+def test_a_call_that_goes_by_several_ids_is_one_call_with_its_result(in_reply, in_prompt):
+    reply, prompt = two_calls(in_reply)[0], two_calls(in_prompt, CALL_IDS)[1]
+    run = run_of(ROOT, span(2, 0, 100, chat([QUESTION], reply)), span(3, 100, 200, chat(prompt, says("Mixed."))))
+    assert [(call.args["city"], call.result) for call in run.tool_calls] == [("Oslo", "snow"), ("Rome", "sun")]
+    assert run.history == ()  # or a later result would ground an earlier call
+
+
+def test_lone_calls_are_joined_though_their_results_go_by_other_ids():
+    reply, prompt = two_calls(ITEM_IDS, CALL_IDS)
+    run = run_of(span(1, 0, 100, chat([QUESTION], reply)), span(1, 100, 200, chat(prompt, says("Mixed.")), trace=2))
+    assert [call.result for call in run.tool_calls] == ["snow", "sun"]
+
+
+def test_content_blocks_written_as_json_are_read_and_the_users_own_json_is_left():
+    def said(name, key, *blocks):
+        return f"gen_ai.{name}", {key: json.dumps(blocks)}
+
+    question, model = said("user.message", "content", {"text": "Weather in Oslo?"}), {"gen_ai.request.model": "m"}
+    used = {"toolUse": {"toolUseId": "c1", "name": "weather", "input": {"city": "Oslo"}}}
+    got = said("tool.message", "content", {"toolResult": {"toolUseId": "c1", "content": [{"text": "snow"}]}})
+    run = run_of(
+        ROOT,
+        span(2, 0, 100, model, events=[question, said("choice", "message", used)]),
+        span(3, 100, 200, model, events=[question, got, said("choice", "message", {"city": "Oslo"})]),
+    )
+    assert (run.input, run.final_answer) == ("Weather in Oslo?", '[{"city": "Oslo"}]')
+    assert run.tool_calls == (ToolCall("weather", {"city": "Oslo"}, "snow"),)
+
+
+@pytest.mark.parametrize("written", ["snow", '"snow"', '[{"text": "snow"}]'])
+def test_a_tool_spans_text_is_the_same_however_it_was_wrapped(written):
+    assert run_of(ROOT, span(2, 0, 10, tool("weather", result=written))).tool_calls[0].result == "snow"
+
+
+def test_the_vercel_ai_sdks_own_attributes_are_read():
+    def generated(prompt, **response):
+        values = {"ai.operationId": "ai.generateText.doGenerate", "ai.prompt.messages": json.dumps(prompt)}
+        values |= {"gen_ai.usage.input_tokens": 100, "ai.usage.cachedInputTokens": 40}
+        return values | {f"ai.response.{key}": value for key, value in response.items()}
+
+    made = {"toolCallId": "c1", "toolName": "weather"}
+    question = {"role": "user", "content": [{"type": "text", "text": "Weather in Oslo?"}]}
+    got = {"role": "tool", "content": [made | {"type": "tool-result", "output": {"type": "text", "value": "snow"}}]}
+    run = run_of(
+        span(1, 0, 300, {"ai.operationId": "ai.generateText"}),
+        span(2, 0, 100, generated([question], toolCalls=json.dumps([made | {"input": '{"city": "Oslo"}'}]))),
+        span(3, 100, 140, {"ai.operationId": "ai.toolCall", "ai.toolCall.id": "c1", "ai.toolCall.name": "weather"}),
+        span(4, 140, 300, generated([question, got], text="Snow.")),
+    )
+    assert run.tool_calls == (ToolCall("weather", {"city": "Oslo"}, "snow", None, 40),)
+    assert (run.input, run.final_answer, run.cached_input_tokens) == ("Weather in Oslo?", "Snow.", 80)
+
+
+def test_the_anthropic_sdks_own_spans_name_its_own_setting():
+    run = run_of(ROOT, span(2, 0, 100, {"gen_ai.request.model": "claude"}, scope="com.anthropic.sdk.python"))
+    assert "ANTHROPIC_OPEN_TELEMETRY_TRACES_CONTENT_MODE=content" in run.metadata[CONTENT_MISSING]

@@ -6,6 +6,7 @@ import httpx
 import pytest
 from fastapi.testclient import TestClient
 from google.protobuf.empty_pb2 import Empty
+from google.protobuf.json_format import MessageToDict
 from google.protobuf.unknown_fields import UnknownFieldSet
 from opentelemetry.exporter.otlp.proto.http import Compression
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
@@ -21,7 +22,10 @@ from traffic import NOW, after, booking, counts, stored
 
 from coalmine.app.server.api import create_api
 from coalmine.collectors.json_files import MAX_BODY_BYTES
+from coalmine.collectors.run_files import read_runs
+from coalmine.collectors.traces.span import MAX_RECORDS
 from coalmine.monitor import receive
+from coalmine.monitor.history import import_runs
 
 FOLDER = Path(__file__).parents[2] / "collectors" / "samples"
 SAMPLES = json.loads((FOLDER / "expected.json").read_text())["samples"]
@@ -87,6 +91,19 @@ def test_every_recorded_transcript_gives_its_expected_runs(client, monitor, cloc
         assert [facts(run, like) for run, like in zip(runs, sample["runs"], strict=True)] == sample["runs"]
 
 
+@pytest.mark.parametrize("order", ["twice", "reversed"])
+def test_every_sample_is_imported_as_its_expected_runs_and_only_once(monitor, clock, order):
+    clock.advance(days=365)
+    for sample in SAMPLES:
+        paths = [FOLDER / name for name in ORDERS[order](sample)]
+        before = {run.id for run in stored(monitor)}
+        assert import_runs(monitor, read_runs(*paths, stable_ids=True)).stored == len(sample["runs"])
+        runs = sorted((run for run in stored(monitor) if run.id not in before), key=lambda run: len(run.history))
+        assert [facts(run, like) for run, like in zip(runs, sample["runs"], strict=True)] == sample["runs"]
+    everything = (FOLDER / name for sample in SAMPLES for name in ORDERS[order](sample))
+    assert import_runs(monitor, read_runs(*everything, stable_ids=True)).stored == 0
+
+
 @pytest.mark.parametrize("route", ["/v1/traces", "/v1/logs", "/api/public/otel/v1/traces"])
 def test_an_empty_request_succeeds_in_its_own_content_type(client, route):
     for headers, body in [(PROTOBUF, b""), (JSON, b"{}")]:
@@ -115,6 +132,10 @@ def test_one_bad_litellm_entry_costs_only_itself(client):
     assert client.post("/api/v1/litellm", content=b"nonsense").status_code == 400
 
 
+def crowd():
+    return ExportTraceServiceRequest(resource_spans=[{"scope_spans": [{"spans": [{}] * (MAX_RECORDS + 1)}]}])
+
+
 GZIP = {"Content-Encoding": "gzip"}
 REFUSALS = {
     "no protobuf": (lambda: b"\xff\xff\xff", PROTOBUF, 400, "not valid OTLP protobuf"),
@@ -122,6 +143,8 @@ REFUSALS = {
     "deep JSON": (lambda: b"[" * 1_000_000, JSON, 400, "nested"),
     "cut gzip": (lambda: gzip.compress(b"{}" * 99)[:-9], JSON | GZIP, 400, "gzip"),
     "large once unpacked": (lambda: gzip.compress(bytes(MAX_BODY_BYTES + 1), 1), PROTOBUF | GZIP, 413, "64 MiB"),
+    "too many spans": (lambda: crowd().SerializeToString(), PROTOBUF, 413, "100,000 spans"),
+    "too many in JSON": (lambda: json.dumps(MessageToDict(crowd())), JSON, 413, "100,000 spans"),
     "another type": (lambda: b"{}", {"Content-Type": "text/plain"}, 415, "Content-Type"),
     "another encoding": (lambda: b"{}", JSON | {"Content-Encoding": "zstd"}, 415, "gzip"),
 }
