@@ -1,7 +1,7 @@
 """Changes in what a stream is made of: the kinds of request in traffic, and a provider's fingerprints."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from math import sqrt
 from statistics import fmean
@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 SURE = 4.5  # standard errors; thousands of words are tried, so the usual 2 would find one every time
 FEWEST_RUNS = 20
+MOST_KINDS = 3
 _WORD = re.compile(r"[^\W\d_]{3,30}")
 _WORDS_READ = 2000  # characters of a request
 
@@ -20,29 +21,35 @@ class Request(NamedTuple):
 
 
 def traffic_shift(before: Sequence[Request], after: Sequence[Request]) -> str | None:
-    """Words for a kind of request that became commoner and accounts for much of the drop, if there is one.
+    """Words for a few kinds of request that became commoner and account for much of the drop, if there are any.
 
     Only the requests are read: what the agent did with them would also move with a bad commit.
     """
     if not before or not after:
         return None
-    earlier = Counter(kind for request in before for kind in _kinds(request))
-    later: dict[str, list[float]] = {}
-    for request in after:
-        for kind in _kinds(request):
-            later.setdefault(kind, []).append(request.badness)
     usual = fmean(request.badness for request in before)
     drop = fmean(request.badness for request in after) - usual
-    shifts = []
-    for kind, results in later.items():
-        old, new = earlier[kind] / len(before), len(results) / len(after)
-        explained = (new - old) * (fmean(results) - usual)
-        if explained >= drop / 2 > 0 and rose(earlier[kind], len(before), len(results), len(after)):
-            shifts.append((kind.startswith("in segment"), explained, len(kind), kind, old, new))
-    if not shifts:
-        return None
-    *_, kind, old, new = max(shifts)
-    return f"requests {kind} went from {old:.0%} (n = {len(before)}) to {new:.0%} (n = {len(after)}) of traffic"
+    earlier, later = _places_by_kind(before), _places_by_kind(after)
+
+    def shares(kinds: Sequence[str]) -> tuple[float, float, float]:
+        """Of the requests before and after, and what their growth adds to the drop."""
+        then, now = ({place for kind in kinds for place in places[kind]} for places in (earlier, later))
+        old, new = len(then) / len(before), len(now) / len(after)
+        return old, new, (new - old) * (fmean(after[place].badness for place in now) - usual)
+
+    def merit(kinds: Sequence[str]) -> tuple[bool, float, int]:
+        explained = shares(kinds)[2]
+        return kinds[-1].startswith("in segment") and explained >= drop / 2, explained, len(kinds[-1])
+
+    risen = sorted(kind for kind in later if rose(len(earlier[kind]), len(before), len(later[kind]), len(after)))
+    chosen: list[str] = []
+    while drop > 0 and len(chosen) < min(MOST_KINDS, len(risen)):
+        chosen = max(([*chosen, kind] for kind in risen if kind not in chosen), key=merit)
+        old, new, explained = shares(chosen)
+        if explained >= drop / 2:
+            growth = f"from {old:.0%} (n = {len(before)}) to {new:.0%} (n = {len(after)})"
+            return f"requests {' or '.join(chosen)} went {growth} of traffic"
+    return None
 
 
 def rose(old: float, of_old: float, new: float, of_new: float) -> bool:
@@ -68,6 +75,14 @@ def variation(sample: Counter[str], known: Counter[str]) -> float:
     """The total variation distance: the share of one sample that would have to change to look like the other."""
     size, known_size = sample.total(), known.total()
     return sum(max(0.0, count / size - known[name] / known_size) for name, count in sample.items())
+
+
+def _places_by_kind(requests: Sequence[Request]) -> dict[str, list[int]]:
+    places = defaultdict(list)
+    for place, request in enumerate(requests):
+        for kind in _kinds(request):
+            places[kind].append(place)
+    return places
 
 
 def _kinds(request: Request) -> set[str]:

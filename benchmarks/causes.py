@@ -2,9 +2,10 @@
 
     .venv/bin/python benchmarks/causes.py [--incidents 240] [--seed 0]
 
-An agent has 30 canary cases every 15 minutes and 60 traffic runs a round in three segments, a judge with 50 anchors, and an hourly
-probe. Four harmless commits land a day and a harmless model change a month. Only the agent's runs and the models'
-replies are simulated. Each incident branches off one healthy installation, which lives on for up to an hour between two.
+An agent has 30 canary cases every 15 minutes and 60 traffic runs a round in three segments, a judge with 50
+anchors, and an hourly probe. Four harmless commits land a day and a harmless model change a month. Only the agent's
+runs and the models' replies are simulated. Each incident branches off one healthy installation, which lives on for up
+to an hour between two.
 """
 
 import argparse

@@ -41,7 +41,7 @@ def explain(monitor: Monitor, tx: Tx, alerts: Sequence[Alert], at: datetime) -> 
     history = [alert for alert in stored_alerts.alerts(tx, agent, since=since) if alert.rule in ON_RUNS]
     alongside = [it for it in history if it.onset_at <= lead.fired_at and lead.onset_at <= it.fired_at]
     only_judge_fell = all(alert.metric == "judge" for alert in (*alerts, *alongside))
-    same = [it for it in history if (it.source, it.metric) == (source, metric)]
+    drops = [(it.onset_at, it.resolved_at) for it in history if (it.source, it.metric) == (source, metric)]
     memory, probes = memory_of(tx, agent), probe_statuses(monitor, agent)
     # A baseline that was taken after the onset vouches for nothing.
     vouching = [
@@ -59,9 +59,7 @@ def explain(monitor: Monitor, tx: Tx, alerts: Sequence[Alert], at: datetime) -> 
         source=source,
         onset_at=lead.onset_at,
         fired_at=lead.fired_at,
-        earlier_drops=[
-            (it.onset_at, it.resolved_at) for it in same if it.resolved_at and it.resolved_at <= lead.onset_at
-        ],
+        earlier_drops=[(onset, end) for onset, end in drops if end and end <= lead.onset_at],
         before=lead.before,
         after=lead.after,
         rounds=seen,

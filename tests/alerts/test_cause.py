@@ -163,3 +163,10 @@ def test_a_rise_in_cost_or_latency_is_dated_too(metric, usual, risen):
 def test_the_kind_of_request_that_grew_is_named_with_its_sample():
     headline = likeliest_cause(traffic(canaries=HELD)).headline
     assert 'requests that mention "refund" went from 1% (n = 200) to 15% (n = 200)' in headline
+
+
+def test_new_kinds_of_request_that_share_the_drop_are_named_together():
+    usual = [Request("web", "book it", -1)] * 400
+    new = [Request("web", word, 0) for word in ("visa", "pets", "skis") * 25]
+    headline = likeliest_cause(traffic(canaries=HELD, requests_before=usual, requests_after=usual + new)).headline
+    assert 'requests that mention "pets" or that mention "skis" went from 0% (n = 400) to 11% (n = 475)' in headline

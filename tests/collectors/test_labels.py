@@ -29,7 +29,8 @@ def pairs(path):
         ("v.csv", "id,human,judge\na,pass,pass\nb,fail,pass\nc,fail,fail\n"),
         ("v.CSV", "\ufeffOur labels\r\n\r\nID;Human;Judge\r\na;TRUE;1,0\r\n;;\r\nb; No ;yes\r\nc;0;FALSE\r\n"),
         ("v.tsv", "judge\thuman\tRun ID\n✅\t✔\ufe0f\ta\n1.00E+00\tFail.\tb\n❌\t\uff10\tc"),
-        ("v.jsonl", '{"id":"a","human":true,"judge":1}\n\n{"id":"b","human":0,"judge":1.0}\n{"id":"c","human":"fail","Judge":false}'),
+        ("v.jsonl", '{"id":"a","human":true,"judge":1}\n\n{"id":"b","human":0,"judge":1.0}\n'
+                    '{"id":"c","human":"fail","Judge":false}'),
         ("v.json", json.dumps([{"id": id, "human": human, "judge": judge} for id, human, judge in PAIRS], indent=1)),
     ],
 )  # fmt: skip
