@@ -13,6 +13,7 @@ from ..evals.errors import CannotMeasure, InputError
 from ..store import counters
 from ..store.database import StoreUnavailable
 from . import budget
+from .assess import second_look_at
 from .config import ProbeConfig, Schedule
 from .context import Monitor
 from .graders import graders_for
@@ -32,6 +33,7 @@ class Duty:
     name: str
     schedule: Schedule
     work: Callable[[datetime], object]  # given the scheduled time
+    sooner: Callable[[], datetime | None] = lambda: None  # a time at which it is wanted outside its schedule
 
 
 def duties(monitor: Monitor) -> list[Duty]:
@@ -52,7 +54,8 @@ def _of_agent(monitor: Monitor, agent: str) -> Iterator[Duty]:
     monitor.cases(agent)
     graders_for(monitor.config, agent)
     if settings.kind and settings.golden:
-        yield Duty("canary", canary_name(agent), settings.schedule, partial(_scheduled_round, monitor, agent))
+        work, sooner = partial(_scheduled_round, monitor, agent), partial(second_look_at, monitor, agent)
+        yield Duty("canary", canary_name(agent), settings.schedule, work, sooner)
     if judge:
         rubric_of(judge)
         if judge.anchors:
@@ -78,6 +81,8 @@ def due_slot(monitor: Monitor, duty: Duty) -> datetime | None:
         finish_slot(monitor.store, duty.name, slot)
         return None
     slot = max(slot, extra_slot(monitor.store, duty.name) or slot)
+    if (sooner := duty.sooner()) and sooner <= monitor.now():
+        slot = max(slot, sooner)
     return slot if last is None or slot > last else None
 
 

@@ -15,6 +15,7 @@ from .deliver import deliver
 from .duties import canary_name
 from .incidents import remind
 from .round import run_round
+from .silence import check_without_serving
 from .turns import finish_slot, turn
 
 
@@ -47,6 +48,7 @@ def require_measured(monitor: Monitor, round: Round) -> None:
 
 def send_what_is_due(monitor: Monitor) -> None:
     """What `serve` does in the background, once, for a `run` from cron."""
+    check_without_serving(monitor)
     remind(monitor)
     check_budget(monitor)
     check_channels(monitor)

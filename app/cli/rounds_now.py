@@ -112,6 +112,7 @@ def _as_text(round: Round, judge: str) -> str:
         "errors": totals.errors,
         "timeouts": totals.timeouts,
         "skipped": totals.skipped,
+        "ungraded": totals.runs - totals.decided,
         "left ungraded by the judge": totals.judge_ungraded,
     }
     parts += [f"{name}: {count}" for name, count in counts.items() if count]

@@ -1,5 +1,6 @@
 """The scheduler and the server in one process, from start to clean shutdown."""
 
+import gc
 import logging
 import signal
 import socket
@@ -45,6 +46,8 @@ def serve(monitor: Monitor, listener: socket.socket) -> None:
     # Uvicorn passes the signal on when it has finished. Without a handler, that would kill us before we clean up.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, stop)
+    gc.freeze()  # the libraries' objects stay for good, and scanning them took a tenth of ingest's time
+    gc.set_threshold(20_000)
     with scheduler:
         log.info("serving", extra={"url": f"http://{f'[{host}]' if ':' in host else host}:{port}"})
         server.run([listener])

@@ -57,7 +57,9 @@ def _summary(grader: "FileGrader") -> Iterator[str]:
 
     totals = grader.totals
     score = f" Mean score: {totals.score_sum / totals.scored:.3f} (n={totals.scored})." if totals.scored else ""
-    yield f"{totals.runs + totals.skipped:,} runs. Pass rate: {percent(totals.estimate('pass_rate'))}.{score}"
+    others = {"ungraded": totals.runs - totals.decided, "skipped": totals.skipped}
+    beside = "".join(f", {count:,} {what}" for what, count in others.items() if count)
+    yield f"{totals.runs + totals.skipped:,} runs{beside}. Pass rate: {percent(totals.estimate('pass_rate'))}.{score}"
     for metric, chances in grader.pass_all().items():
         values = " ".join(f"{chance.value:.3f}" for chance in chances)
         yield f"pass^1 to pass^{len(chances)} of {metric}: {values} (n={chances[0].n} cases)"

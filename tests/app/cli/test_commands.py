@@ -55,6 +55,13 @@ def test_grade_gives_pass_k_warns_of_unknown_cases_and_shows_escape_codes_as_tex
     assert "no case has the task_id typo" in result.stderr
 
 
+def test_grade_counts_ungraded_runs_beside_the_rate(project):
+    unrecorded = {"task_id": "case-0", "tool_calls": [{"name": "book", "args": None}]}
+    records = [{"task_id": "case-0", "tool_calls": BOOKED}, *[unrecorded] * 3]
+    summary = coalmine(project, "grade", write_lines(project / "runs.jsonl", records)).stdout.splitlines()[-1]
+    assert summary.startswith("4 runs, 3 ungraded. Pass rate: 100.0% (20.7% to 100.0%, n=1).")
+
+
 def test_import_cuts_rounds_keeps_equal_runs_apart_and_adds_nothing_the_second_time(project):
     canary = {"task_id": "case-0", "tool_calls": BOOKED, "started_at": "2026-01-05T10:14:00+01:00"}
     records = [canary, canary, {"final_answer": "hi", "started_at": "2026-01-05T09:16:00Z"}]
