@@ -10,7 +10,7 @@ from ..evals.grade import Grade, Outcome
 from ..evals.run import AgentRun, Label, Source, Status, ToolCall
 from .json_values import as_dict, as_text, capped, clean, clean_part, clean_text, decoded, first
 from .timestamps import parse_time
-from .transcripts.messages import read_messages
+from .transcripts.messages import checked, read_messages
 from .transcripts.turns import as_one_run
 from .transcripts.usage import MAX_COST_USD, MAX_COUNT, MAX_LATENCY_MS
 
@@ -172,7 +172,7 @@ def _error(value: Any) -> str | None:
 
 
 def _messages(value: Any) -> Any:
-    events = read_messages(clean(decoded(value)) if isinstance(value, str) else value)
+    events = read_messages(checked(clean(decoded(value)) if isinstance(value, str) else value))
     if not events and value != []:
         raise InputError(f"{_shown(value)} is not a list of OpenAI, Anthropic or LangChain messages")
     return events

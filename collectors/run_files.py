@@ -16,7 +16,7 @@ from .traces import assembly, call_logs, litellm_logs, otlp, otlp_json
 from .traces.pieces import Batch, Piece
 from .transcripts import mcp
 from .transcripts.events import Event
-from .transcripts.messages import is_message, read_message, read_messages
+from .transcripts.messages import checked, is_message, read_messages
 from .transcripts.turns import by_turn
 
 __all__ = ["Problem", "read_runs", "runs_in_body"]
@@ -29,8 +29,18 @@ def read_runs(*paths: Path | str, stable_ids: bool = False) -> Iterator[AgentRun
 
     With `stable_ids`, a run that has no id gets one from its file's content and its position there.
     """
+    found = False
+    for item in _in_files(list(map(Path, paths)), stable_ids):
+        found = True
+        yield item
+    if paths and not found:
+        place = f"{paths[0]} and the other files" if paths[1:] else str(paths[0])
+        yield Problem(place, "no run record, transcript or trace of a production model call was found")
+
+
+def _in_files(paths: list[Path], stable_ids: bool) -> Iterator[AgentRun | Problem]:
     reader = _Reader()
-    for path in map(Path, paths):
+    for path in paths:
         if _PROTOBUF.intersection(path.suffixes[-2:]):
             yield from reader.read_protobuf(path)
         elif stable_ids:
@@ -82,7 +92,7 @@ class _Reader:
             try:
                 if continues or is_message(entry.value):
                     opening = opening or entry
-                    events += read_message(clean(entry.value))
+                    events += read_messages(checked([clean(entry.value)]))
                 elif message := mcp.message_in(entry.value):
                     log_place = log_place or entry.place
                     log.add(clean(message))
@@ -115,7 +125,7 @@ class _Reader:
         elif call_logs.is_call(value):
             self._pieces.append(call_logs.read_call(clean(value), len(self._pieces)))
         elif isinstance(value, list) and any(map(is_message, value)):
-            yield from _parsed(by_turn(read_messages(clean(value))), place)
+            yield from _parsed(by_turn(read_messages(checked(clean(value)))), place)
         else:
             yield parse_record(value)
 

@@ -36,7 +36,7 @@ class Outcome(NamedTuple):
     traces: list[Trace]  # as they are to be saved
     runs: Sequence[AgentRun] = ()
     dropped: int = 0
-    late_spans: int = 0
+    spans: int = 0  # of a run, and read for the first time: late or sent again, unless one of `runs` is new
 
 
 def assemble(monitor: Monitor) -> None:
@@ -112,11 +112,12 @@ def _outcome(group: Group, members: list[Trace], now: datetime, settle: timedelt
         return Outcome([trace._replace(due_at=ready_at) for trace in waiting])
     made = max(trace.runs for trace in members)
     saved = [_done(trace, max(made, len(group.records))) for trace in members]
+    spans = sum(trace.pieces - trace.assembled for trace in waiting) if made or group.records else 0
     # Counted, not compared by id: a late first call would give the same run another id.
     if len(group.records) <= made:
-        return Outcome(saved, late_spans=sum(trace.pieces - trace.assembled for trace in waiting) if made else 0)
+        return Outcome(saved, spans=spans)
     runs = list(_readable(group))
-    return Outcome(saved, runs, dropped=len(group.records) - len(runs))
+    return Outcome(saved, runs, len(group.records) - len(runs), spans if runs else 0)
 
 
 def _done(trace: Trace, runs: int) -> Trace:
@@ -134,12 +135,13 @@ def _readable(group: Group) -> Iterator[AgentRun]:
 def _store(monitor: Monitor, agent: str, outcomes: Sequence[Outcome]) -> None:
     """The runs and the traces' state in one transaction, so that a crash neither loses nor repeats a run."""
     runs = arrived(monitor, agent, [run for outcome in outcomes for run in outcome.runs])
-    dropped, late = sum(outcome.dropped for outcome in outcomes), sum(outcome.late_spans for outcome in outcomes)
     with monitor.store.write() as tx:
         lock_agent(tx, agent)
         new = keep_live(monitor, agent, runs)
         traces.save(tx, [trace for outcome in outcomes for trace in outcome.traces])
-        flow.count(tx, agent, dropped=dropped, late_spans=late)
+        new_ids = {run.id for run in new}
+        late = sum(outcome.spans for outcome in outcomes if new_ids.isdisjoint(run.id for run in outcome.runs))
+        flow.count(tx, agent, dropped=sum(outcome.dropped for outcome in outcomes), late_spans=late)
         _tell_of_missing_content(monitor, tx, agent, new)
 
 

@@ -17,10 +17,8 @@ def read_span(span: Span) -> Step | None:
     if operation is None:
         return None
     if operation == "ai.toolCall":
-        call_id, name, args, outcome = (
-            attributes.get(f"{operation}.{key}") for key in ("id", "name", "args", "result")
-        )
-        return genai.tool_step(call_id, name, args, outcome, _REMEDY)
+        call_id, name, args, got = (attributes.get(f"{operation}.{key}") for key in ("id", "name", "args", "result"))
+        return genai.tool_step(call_id, name, args, got, _REMEDY)
     if operation.endswith((".doGenerate", ".doStream")):
         return _model_step(attributes)
     return Step("other" if "embed" in operation.lower() else "agent")

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ...evals.errors import InputError
 from ..json_values import as_list, as_str
 from . import chat, langchain, pydantic_ai, responses
 from .events import Event
@@ -23,6 +24,19 @@ def _is_item(value: dict[str, Any]) -> bool:
     # A record's own "type" may end in _call too.
     kind = as_str(value["type"]) or ""
     return responses.is_item(kind) and ("call_id" in value or "input" not in value)
+
+
+def checked(messages: Any) -> Any:
+    """Raises InputError for a message whose speaker is not known, so that its part is not silently left out."""
+    for message in filter(lambda each: isinstance(each, dict), as_list(messages)):
+        if langchain.role_of(message):
+            continue
+        role = as_str(message.get("role"))
+        if role and role.strip().lower() not in (*chat.ROLES, "tool", "function"):
+            raise InputError(f"the role {role[:60]!r} is not one of system, user, assistant, tool")
+        if not role and "additional_kwargs" in message and (kind := as_str(message.get("type"))) != "remove":
+            raise InputError(f"the message type {(kind or '')[:60]!r} is not one of system, human, ai, tool")
+    return messages
 
 
 def read_messages(messages: Any) -> list[Event]:

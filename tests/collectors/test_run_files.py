@@ -159,3 +159,21 @@ def test_an_mcp_log_gives_each_sessions_calls_with_their_outcomes(read):
         ToolCall("asks", {"x": 1}, "done"),
     )
     assert second.tool_calls == (ToolCall("absent", {"x": 1}, None, "Unknown tool"),)
+
+
+@pytest.mark.parametrize("content", ["", "[]", '{"resourceSpans": []}'])
+def test_files_that_hold_no_run_at_all_are_a_problem(tmp_path, content):
+    (tmp_path / "none.json").write_text(content)
+    (tmp_path / "one.json").write_text('{"id": "r1"}')
+    [problem] = read_runs(tmp_path / "none.json")
+    assert "none.json: no run record" in str(problem)
+    assert [run.id for run in read_runs(tmp_path / "none.json", tmp_path / "one.json")] == ["r1"]
+
+
+@pytest.mark.parametrize("odd", [{"role": "customer"}, {"type": "ai.", "additional_kwargs": {}}])
+@pytest.mark.parametrize("shape", [list, lambda messages: [messages], lambda messages: {"messages": messages}])
+def test_a_message_whose_speaker_is_unknown_is_named_rather_than_passed_over(tmp_path, odd, shape):
+    messages = [{"role": "user", "content": "Hello"}, odd | {"content": "Hi"}]
+    (tmp_path / "talk.json").write_text(json.dumps(shape(messages)))
+    problem, *_ = read_runs(tmp_path / "talk.json")
+    assert f"{next(iter(odd.values()))!r} is not one of" in str(problem)
