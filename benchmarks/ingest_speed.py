@@ -27,6 +27,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span, TracesData
 SPANS_A_TRACE, SPANS_A_REQUEST, SENDERS = 10, 500, 2
 TRACES_A_REQUEST = SPANS_A_REQUEST // SPANS_A_TRACE
 RULES = {"grounded": ["book.flight_id"], "requires": {"book": ["search"]}, "forbid_tools": ["refund"]}
+REQUEST = "Please book the cheaper of the morning flights from Denver to Boston on Friday, with an aisle seat if any."
 SERIAL = "######"  # stands for the request's number, so that the senders spend no time on encoding
 
 
@@ -45,7 +46,7 @@ def conversation(number):
         ("seats", {"flight_id": f"A{tag}"}, f"12C is free on A{tag}"),
         ("book", {"flight_id": flight}, f"confirmed: Q{tag}"),
     ]
-    talk = [message("user", type="text", content=f"Book the cheaper flight to Boston for {who}.")]
+    talk = [message("user", type="text", content=f"{REQUEST} I am {who}.")]
 
     def chat(reply):
         return {

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 from ..alerts.alert import Topic
 from ..collectors.records import parse_record
-from ..collectors.traces.assembly import CONTENT_MISSING, Group, groups
+from ..collectors.traces.assembly import Group, groups
 from ..evals.errors import CannotMeasure, InputError
 from ..evals.run import AgentRun
+from ..evals.unseen import CONTENT_MISSING
 from ..store import checkpoints, flow, traces
 from ..store.database import Tx
 from ..store.sql import lock_agent
@@ -154,7 +155,8 @@ def _tell_of_missing_content(monitor: Monitor, tx: Tx, agent: str, runs: Sequenc
         ]
         notices.fire(monitor, tx, topic, f"{agent}: its traces arrive without their messages", details=details)
         checkpoints.put(tx, key, monitor.now().isoformat())
-    elif runs and (last := checkpoints.get(tx, key)):
-        if monitor.now() - datetime.fromisoformat(last) >= CONTENT_IS_BACK_AFTER:
-            notices.resolve(monitor, tx, topic)
-            checkpoints.remove(tx, key)
+        return
+    last = checkpoints.get(tx, key) if runs else None
+    if last and monitor.now() - datetime.fromisoformat(last) >= CONTENT_IS_BACK_AFTER:
+        notices.resolve(monitor, tx, topic)
+        checkpoints.remove(tx, key)

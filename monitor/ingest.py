@@ -7,13 +7,12 @@ from datetime import datetime, timedelta
 from uuid import uuid4
 
 from ..collectors.redaction import Redactor
-from ..collectors.traces.assembly import CONTENT_MISSING
 from ..evals.case import Case
 from ..evals.errors import InputError
-from ..evals.grade import ungraded
 from ..evals.grading import Graders, grade_run
 from ..evals.pseudonyms import pseudonyms_in
 from ..evals.run import AgentRun
+from ..evals.unseen import without_blind_passes
 from ..store import flow
 from ..store import runs as stored_runs
 from ..store.spending import Origin
@@ -134,14 +133,7 @@ def _graded(run: AgentRun, case: Case | None, graders: Graders, redactor: Redact
         run = replace(run, case_hash=case.hash)
     else:
         run = grade_run(run, case, graders)
-    if run.tool_calls or not run.metadata.get(CONTENT_MISSING):
-        return run
-    unseen = {
-        name: ungraded("content capture is off, so the tool calls are not known", grade.version)
-        for name, grade in run.grades.items()
-        if name in ("path", "rules") and grade.outcome == "pass"
-    }
-    return replace(run, grades={**run.grades, **unseen})
+    return without_blind_passes(run)
 
 
 def _was_redacted(run: AgentRun, case: Case) -> bool:

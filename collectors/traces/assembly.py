@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ...evals.run import AgentRun
+from ...evals.unseen import CONTENT_MISSING
 from ..json_values import as_text
 from ..records import parse_record
 from ..transcripts.events import Result, Said
@@ -15,8 +16,6 @@ from .pieces import unpack
 from .step import Step, has_content, is_timeout
 from .tool_calls import tool_calls
 
-# The key in a run's metadata that says which setting to change, when its messages were not captured in full.
-CONTENT_MISSING = "content_missing"
 _CUT = "raise or unset OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT, which cut the messages off"
 
 

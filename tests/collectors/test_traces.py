@@ -5,10 +5,11 @@ from spans import any_value, asks, chat, export, returns, says, span, tool, user
 
 from coalmine import ToolCall
 from coalmine.collectors.agents.marks import TRACE_PREFIX
-from coalmine.collectors.traces.assembly import CONTENT_MISSING, assemble, groups
+from coalmine.collectors.traces.assembly import assemble, groups
 from coalmine.collectors.traces.litellm_logs import read_litellm
 from coalmine.collectors.traces.otlp import read_otlp
 from coalmine.evals.errors import InputError
+from coalmine.evals.unseen import CONTENT_MISSING
 
 ROOT = span(1, 0, 1000)
 QUESTION = user("Weather in Oslo?")

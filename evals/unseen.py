@@ -1,0 +1,21 @@
+"""Runs whose traces came without their messages, so that no tool call is no proof of anything."""
+
+from dataclasses import replace
+
+from .grade import ungraded
+from .reasons import storable
+from .run import AgentRun
+
+# The key in a run's metadata that says which setting to change, when its messages were not captured in full.
+CONTENT_MISSING = "content_missing"
+
+
+def without_blind_passes(run: AgentRun) -> AgentRun:
+    if run.tool_calls or not (remedy := run.metadata.get(CONTENT_MISSING)):
+        return run
+    unseen = {
+        name: ungraded(storable(f"the tool calls were not captured; {remedy}"), grade.version)
+        for name, grade in run.grades.items()
+        if name in ("path", "rules") and grade.outcome == "pass"
+    }
+    return replace(run, grades={**run.grades, **unseen})
