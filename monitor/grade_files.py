@@ -11,6 +11,7 @@ from ..evals.grading import Graders, grade_run
 from ..evals.intervals import Estimate, pass_all
 from ..evals.run import AgentRun
 from ..evals.totals import Totals
+from ..evals.unseen import without_blind_passes
 from .config import Config, find_config, load_config
 from .golden import Golden
 from .graders import graders_for
@@ -44,7 +45,7 @@ class FileGrader:
         if cases and case is None:
             self._unknown.add(run.task_id or "(none)")
         self._outdated += bool(case and run.case_hash and run.case_hash != case.hash)
-        run = grade_run(self._prices.priced(run), case, graders)
+        run = without_blind_passes(grade_run(self._prices.priced(run), case, graders))
         self.totals = Totals.sum([self.totals, Totals.of(run)])
         results = {"passed": run.passed} | {f"scores.{name}": score == 1 for name, score in run.scores.items()}
         for metric, passed in results.items():
