@@ -1,6 +1,7 @@
 import json
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -195,3 +196,10 @@ def test_a_wrong_value_is_refused_with_its_cause(record, cause):
 )
 def test_usual_spellings_of_a_time_give_the_same_instant(written):
     assert parse_record({"started_at": written}).started_at == NINE
+
+
+def test_the_manual_names_every_field_and_its_example_has_no_other():
+    manual = (Path(__file__).parents[2] / "docs" / "run-records.md").read_text("utf-8")
+    example = parse_record(json.loads(manual.split("```json")[1].split("```")[0]))
+    assert (example.metadata, example.tool_calls[0].args) == ({}, {"flight_id": "AA123"})
+    assert [name for name in to_record(example) if f"`{name}`" not in manual] == []
