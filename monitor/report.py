@@ -50,7 +50,7 @@ def in_brief(seen: Week) -> Iterator[str]:
     )
     yield from (f"{each.agent}: {each.words}, first seen {moment(each.first_seen_at)}." for each in seen.model_changes)
     yield from (
-        f"The judge of {alert.agent} drifted around {moment(alert.onset_at)}, so its scores may have moved by themselves."
+        f"The judge of {alert.agent} drifted around {moment(alert.onset_at)}, which moves its scores."
         for incident in seen.incidents
         for alert in incident.alerts
         if alert.metric == "judge_agreement"

@@ -74,9 +74,15 @@ def look(tx: Tx, scope: Scope, wanted: Wanted, limit: int, before: Place | None 
     return Found(stored_runs.fetch(tx, found), stopped_at)
 
 
-def around(tx: Tx, scope: Scope, moment: datetime, limit: int) -> tuple[list[AgentRun], list[AgentRun]]:
+def around(
+    tx: Tx, scope: Scope, moment: datetime, limit: int, task_id: str | None = None
+) -> tuple[list[AgentRun], list[AgentRun]]:
     """The figures of the runs before a moment and of those from then on, the nearest first."""
-    query = stored_runs.select_runs(contents=False).where(c.agent == scope.agent, c.source == scope.source).limit(limit)
+    query = stored_runs.select_runs(contents=False).where(c.agent == scope.agent).limit(limit)
+    if task_id is None:
+        query = query.where(c.source == scope.source)
+    else:  # with the source in an expression, the index on cases is the one that serves
+        query = query.where(c.task_id == task_id, c.source + "" == scope.source)
     earlier = query.where(c.started_at < moment, c.started_at >= scope.since).order_by(c.started_at.desc())
     later = query.where(c.started_at >= moment, c.started_at <= scope.until).order_by(c.started_at)
     return stored_runs.fetch(tx, earlier), stored_runs.fetch(tx, later)

@@ -61,6 +61,13 @@ def of_cases(tx: Tx, scope: Scope, step: int) -> list[CasePeriod]:
     return [CasePeriod(*row) for row in tx.execute(query.having(func.sum(c.decided) > 0).order_by(start))]
 
 
+def case_scores(tx: Tx, agent: str, round_id: str) -> dict[str, float]:
+    """Each scored case's mean in one canary round."""
+    c = runs.c
+    query = select(c.task_id, func.avg(c.score)).where(c.agent == agent, c.source == "canary", c.round_id == round_id)
+    return {case: score for case, score in tx.execute(query.group_by(c.task_id)) if case and score is not None}
+
+
 def labels(tx: Tx, scope: Scope) -> list[list[str]]:
     """The cases or segments, the versions and the model versions that ran, each with the newest first."""
     c = cells(rollups, scope, [], None, 0)

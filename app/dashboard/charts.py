@@ -74,7 +74,8 @@ def over_time(
     """Lines in their 95% bands. `baseline` is the first line's, and `names` gives a line another name and dash."""
     metric = lines[0].metric
     traces = [band for series in lines for band in _band(series, zone)]
-    traces += [_line(series, zone, *(names or {}).get(place, ())) for place, series in enumerate(lines)]
+    drawn = [_line(series, zone, *(names or {}).get(place, ())) for place, series in enumerate(lines)]
+    traces += [line | {"legendrank": place} for place, line in enumerate(drawn)][::-1]  # the first lies on top
     values = [end for series in lines for point in series.points for end in _ends(point)]
     if baseline is not None:
         values.append(baseline)
@@ -94,7 +95,6 @@ def over_time(
             shapes=shapes,
             hovermode="closest",
             hoverdistance=40,
-            uirevision=f"{view.agent} {view.source} {zone} {view.step(100)}",  # a refresh keeps the reader's zoom
         ),
     }
 
@@ -131,7 +131,7 @@ def _band(series: Series, zone: tzinfo) -> list[dict[str, Any]]:
     colour = colours.of_metric(series.metric)
     lone = all(len(stretch) == 1 for stretch in series.stretches)
     edge = {"color": colours.faint(colour, 0.35 if lone else 0.12), "width": 4 if lone else 1}
-    fill = {"fill": "toself", "fillcolor": colours.faint(colour, 0.14), "line": edge, "mode": "lines"}
+    fill = {"fill": "toself", "fillcolor": colours.faint(colour, 0.16), "line": edge, "mode": "lines"}
     return [{"x": x, "y": y, **fill, "hoverinfo": "skip", "showlegend": False, "legendgroup": series.metric}]
 
 

@@ -28,8 +28,12 @@ STYLE = """
 [data-stale=true] { opacity: 1 !important; }
 .st-key-title-row > :first-child { flex: 1 1 12rem; }
 @media (min-width: 80rem) {  /* beside the navigation, where it takes no room and never scrolls away */
-  [data-testid=stElementContainer]:has(.simulated) { position: fixed; top: 1.2rem; right: 4rem; z-index: 999991; width: auto; }
+  [data-testid=stElementContainer]:has(.simulated) {
+    position: fixed; top: 1.2rem; right: 4rem; z-index: 999991; width: auto;
+  }
 }
+@media (max-width: 40rem) { .st-key-title-row { gap: .5rem; } }
+@media (pointer: coarse) { .js-plotly-plot .drag { pointer-events: none !important; } }  /* a finger must scroll */
 """
 
 

@@ -40,7 +40,7 @@ def _chart(shown: Sequence[Version], height: int) -> charts.Figure:
     xaxis = {
         "tickvals": list(range(len(shown))),
         "ticktext": [_tick(version, 16 if crowded else max(9, 60 // len(shown)), crowded) for version in shown],
-        "tickangle": -45 if crowded else 0,
+        "tickangle": -45 if crowded else None,
         "range": [-0.6, len(shown) - 0.4],
         "zeroline": False,
         "fixedrange": True,

@@ -20,6 +20,7 @@ from .timeline import Series, Timeline, named_series, timeline
 from .view import View, extents
 
 NEAREST = 1500  # runs on each side of the onset
+FEW_CASES, NEAREST_OF_ONE = 30, 40
 ROUNDS_BEFORE = 24
 
 
@@ -100,8 +101,7 @@ def _view_around(monitor: Monitor, alert: Alert) -> View:
 
 def _broken_cases(monitor: Monitor, view: View, alert: Alert) -> list[BrokenCase]:
     """Those that the alert names; if it names none, those that fared worse, the worst first."""
-    with monitor.store.read() as tx:
-        earlier, later = search.around(tx, view.scope, alert.onset_at, NEAREST)
+    earlier, later = _nearest(monitor, view, alert)
     if alert.resolved_at and alert.resolved_at > alert.fired_at:
         later = [run for run in later if run.started_at and run.started_at < alert.resolved_at]
     metric = Metric(alert.metric)
@@ -125,6 +125,15 @@ def _broken_cases(monitor: Monitor, view: View, alert: Alert) -> list[BrokenCase
     if alert.cases:
         return [case(item) for item in alert.cases]
     return sorted((each for each in map(case, list(after)) if harm(each) > 0), key=harm, reverse=True)
+
+
+def _nearest(monitor: Monitor, view: View, alert: Alert) -> tuple[list[AgentRun], list[AgentRun]]:
+    """A few named cases are read one by one, so that a large suite does not crowd them out."""
+    with monitor.store.read() as tx:
+        if view.source == "traffic" or not 0 < len(alert.cases) <= FEW_CASES:
+            return search.around(tx, view.scope, alert.onset_at, NEAREST)
+        sides = [search.around(tx, view.scope, alert.onset_at, NEAREST_OF_ONE, case) for case in alert.cases]
+    return [run for earlier, _ in sides for run in earlier], [run for _, later in sides for run in later]
 
 
 def _by_item(found: Sequence[AgentRun], metric: str) -> dict[str, list[tuple[float, str | None]]]:

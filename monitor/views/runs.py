@@ -27,6 +27,11 @@ def filters(monitor: Monitor, view: View) -> Filters:
     return Filters(sorted(items), versions, models)
 
 
+def any_in(monitor: Monitor, view: View) -> bool:
+    with monitor.store.read() as tx:
+        return bool(trends.groups(tx, view.scope))
+
+
 def find(monitor: Monitor, view: View, wanted: Wanted, before: Place | None = None) -> Found:
     """A page of runs, newest first; or the one run whose id is the text, whenever it ran."""
     if wanted.text and (named := run(monitor, view.agent, wanted.text)):

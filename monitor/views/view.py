@@ -42,7 +42,7 @@ def extents(monitor: Monitor, agent: str) -> dict[str, tuple[datetime, datetime]
 
 
 def view_of(monitor: Monitor, agent: str, source: str, span: timedelta | None, until: datetime | None = None) -> View:
-    """The `span` up to `until` or now, from a whole hour as the roll-ups are, and from no earlier than the first run."""
+    """The `span` up to `until` or now, from a whole hour as the roll-ups are, but not before the first run."""
     until = until or monitor.now()
     first, _ = extents(monitor, agent).get(source, (until, until))
     since = whole_hour(until - span) if span and until - first > span else first

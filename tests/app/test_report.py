@@ -67,7 +67,7 @@ def test_a_week_without_a_week_before_and_a_judge_that_drifted(make_monitor, clo
         "travel canary: 16 runs, and nothing to compare them with.",
         "idle: no runs in either week.",
         "Nobody was paged.",
-        "The judge of travel drifted around 2 Mar 11:00 UTC, so its scores may have moved by themselves.",
+        "The judge of travel drifted around 2 Mar 11:00 UTC, which moves its scores.",
     ]
     assert ["Cost per run", "unknown"] in rows(report, "This week")
     assert all("Simulated data" in write(report) for write in (to_html, to_markdown))

@@ -7,6 +7,7 @@ import streamlit as st
 
 from ....alerts.metrics import SENDERS
 from ....monitor.context import Monitor
+from ....monitor.views import runs
 from ....monitor.views.cases import KINDS, CaseGrid, Reliability, case_grid, reliability
 from ....monitor.views.view import View
 from ...display import colours, tables
@@ -31,7 +32,11 @@ def show(monitor: Monitor) -> None:
     grid, noun = case_grid(monitor, view), tables.noun(view.source)
     trials = reliability(monitor, view, grid)
     if not grid.cases and not trials:
-        no_runs(reader)
+        if runs.any_in(monitor, view):
+            advice = "Give the agent cases with expectations, or rules, which need no expected answer."
+            parts.show("empty", f"No {view.source} run was graded in this time range", advice)
+        else:
+            no_runs(reader)
         return
     if grid.cases:
         kinds = Counter(case.kind for case in grid.cases)

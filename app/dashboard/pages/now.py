@@ -1,5 +1,9 @@
 """Now: is anything wrong, and how have the scores moved?"""
 
+from dataclasses import replace
+from datetime import UTC, datetime
+from math import ceil
+
 import streamlit as st
 
 from ....alerts.incident import Incident
@@ -34,6 +38,7 @@ def _live(reader: Reader) -> None:
         if not seen.timeline.periods:
             no_runs(reader)
             return
+        seen = _held_still(seen)
         main, beside = st.columns([11, 9], gap="medium")
         with main:
             _scores(reader, seen)
@@ -41,6 +46,19 @@ def _live(reader: Reader) -> None:
             _others(reader, seen)
         if seen.timeline.totals.decided:
             by_version(seen.versions, height=240)
+
+
+def _held_still(seen: Overview) -> Overview:
+    """Streamlit draws a chart anew if anything in it differs, so its right edge moves in steps, not at each refresh."""
+    view = seen.timeline.view
+    step = view.step(400)
+    edge = datetime.fromtimestamp(ceil(view.until.timestamp() / step) * step, UTC)
+    return replace(seen, timeline=replace(seen.timeline, view=replace(view, until=edge)))
+
+
+def _draw(chart: charts.Figure, key: str, alt: str) -> None:
+    chart["layout"]["dragmode"] = False  # new data would undo a zoom; the time range in the URL lasts
+    parts.chart(chart, key, alt)
 
 
 def _card(reader: Reader, agent: AgentStatus, seen: Overview) -> dict[str, object]:
@@ -86,7 +104,7 @@ def _scores(reader: Reader, seen: Overview) -> None:
         return
     baseline = seen.baselines.get("pass_rate")
     chart = charts.over_time(lines, line.view, reader.zone, height=385, baseline=baseline, events=line)
-    parts.chart(chart, "scores", "Pass rate and score over time, with commits, model changes and incidents")
+    _draw(chart, "scores", "Pass rate and score over time, with commits, model changes and incidents")
 
 
 def _others(reader: Reader, seen: Overview) -> None:
@@ -106,6 +124,6 @@ def _others(reader: Reader, seen: Overview) -> None:
                 parts.show("stat", name, figure(series.metric, series.overall), series.metric)
                 if series.points:
                     chart = charts.over_time([series], line.view, reader.zone, height=145)
-                    parts.chart(chart, series.metric, f"{name} over time")
+                    _draw(chart, series.metric, f"{name} over time")
                 else:
                     parts.show("blank", advice or "Nothing in this time range.")

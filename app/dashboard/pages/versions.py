@@ -80,10 +80,10 @@ def _verdict(comparison: Comparison, before: str, after: str, noun: str, kind: s
         other = NOUNS["model_version" if kind == "commit" else "version"]
         if alike.change.n:
             fair = change(alike)
-            aside += f" On the same {other}: {alike.verdict}, {fair.text} ({fair.aside})."
+            aside += f" On the same {other}: {fair.text} ({fair.aside})."
         else:
             aside += f" They never ran with the same {other}, so either may be the reason."
-        if alike.verdict != verdict:
+        if alike.verdict != verdict or abs(alike.change.value or 0.0) < abs(passing.change.value or 0.0) / 2:
             words, tone = f"{words}, but the {other} changed too", "warn"
     parts.show("verdict", words, tone, aside)
 

@@ -18,7 +18,7 @@ from coalmine.monitor.views.now import overview
 from coalmine.monitor.views.timeline import named_series, timeline
 from coalmine.monitor.views.versions import compare_versions, versions
 from coalmine.monitor.views.view import view_of
-from coalmine.store import search
+from coalmine.store import search, series
 from coalmine.store.search import Wanted
 
 
@@ -125,6 +125,15 @@ def test_an_unknown_cost_is_neither_free_nor_drawn(monitor, clock):
     assert seen.per_passed_run.value == pytest.approx(0.01 * 26 / 12)
     assert [seen.percentiles[it].overall.value for it in (50, 99)] == pytest.approx([1000, 9000], rel=0.05)
     assert [(it.name, it.tally.n, it.tally.hits) for it in seen.tools] == [("book", 26, 2), ("search", 24, 0)]
+
+
+def test_case_scores_are_one_rounds_means(monitor, clock):
+    live(monitor, clock, 1, broken=CASES)
+    live(monitor, clock, 1, cases=CASES[:2], round_id="last")
+    live(monitor, clock, 1, cases=CASES[:1], round_id="last", status="timeout")
+    live(monitor, clock, 1, cases=CASES[1:3], round_id="last", status="skipped")
+    with monitor.store.read() as tx:
+        assert series.case_scores(tx, "travel", "last") == {"case-0": 0.5, "case-1": 1}
 
 
 def test_pass_at_k_and_pass_to_the_k(monitor, clock):

@@ -1,0 +1,121 @@
+"""Every page in the odd states that the demo never shows, with no browser."""
+
+import html
+import re
+from dataclasses import replace
+
+import pytest
+from past import CASES, HOUR, PROJECT, a_run, live
+from receivers import an_alert
+from streamlit.testing.v1 import AppTest
+
+from coalmine.app.dashboard.frame import PAGES
+from coalmine.monitor.ingest import ingest
+from coalmine.store import alerts
+
+
+def script(page, monitor):
+    page(monitor)
+
+
+def open_page(monitor, path, **query):
+    app = AppTest.from_function(script, args=(PAGES[path][1], monitor), default_timeout=120)
+    app.query_params.update(query)
+    return app.run()
+
+
+def words_on(app):
+    assert not app.exception, app.exception[0].stack_trace
+    markup = " ".join(element.proto.body for element in app.get("html"))
+    return " ".join(html.unescape(re.sub("<.*?>", " ", markup)).split())
+
+
+NOTHING_KNOWN = dict.fromkeys(["task_id", "input", "commit", "served_model", "latency_ms", "cost_usd", "final_answer"])
+BARE = NOTHING_KNOWN | {"source": "traffic", "tool_calls": (), "grades": {}}
+
+
+@pytest.mark.parametrize(
+    ("changes", "age", "expected"),
+    [
+        (None, 0, {"now": "travel has no runs yet", "incident": "No incidents so far", "report": "no runs in either"}),
+        ({}, 0, {"now": "100% 20.7% to 100%, n = 1", "versions": "Comparing needs two", "cases": "Steady 1"}),
+        (BARE, 1, {"cost": "Cost per run unknown", "runs": "Newest first", "judge": "has no judge"}),
+        (
+            {"status": "skipped", "grades": {}},
+            1,
+            {"cost": "Every run was skipped", "cases": "No canary run was graded"},
+        ),
+        ({}, 1000, {"now": "stale", "runs": "No canary runs in this time range"}),
+    ],
+    ids=["no run", "one run", "a bare run", "a skipped run", "an old run"],
+)
+def test_every_page_opens_on_little_data(make_monitor, clock, changes, age, expected):
+    monitor = make_monitor(**PROJECT)
+    if changes is not None:
+        ingest(monitor, [a_run("case-0", clock.time, **changes)])
+    clock.advance(hours=age, seconds=1)
+    shown = {path: words_on(open_page(monitor, path)) for path in PAGES}
+    for path, words in expected.items():
+        assert words in shown[path]
+
+
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        ({"rule": "floor", "metric": "score", "before": 0.9, "after": 0.5}, "Score 0.500"),
+        ({"rule": "drift", "metric": "cost", "before": 0.01, "after": 0.05}, "$0.0100 → $0.0500"),
+        ({"rule": "drift", "metric": "truth", "cases": ("case-0", "deleted")}, "Cases that broke"),
+        ({"rule": "drift", "metric": "scores.thumbs", "source": "traffic"}, "No traffic runs around the onset"),
+        ({"rule": "outage", "metric": "errors", "cause": "outage"}, "Likeliest cause An outage"),
+        ({"metric": "stale"}, "Since 2 Mar 12:00 UTC"),
+        ({"metric": "judge_agreement", "source": "judge", "severity": "notice"}, "notice"),
+        ({"metric": "budget", "source": "monitor", "agent": "", "details": ("Spent it all",)}, "Spent it all"),
+        ({"rule": "drift", "agent": "removed"}, "pass rate fell"),
+    ],
+)
+def test_every_kind_of_alert_has_a_page(make_monitor, clock, changes, expected):
+    monitor = make_monitor(**PROJECT)
+    live(monitor, clock, 3)
+    alert = an_alert(onset_at=clock.time, fired_at=clock.time + HOUR, **changes)
+    live(monitor, clock, 3, broken=CASES[:1], cost_usd=0.05)
+    for each in (alert, replace(alert, resolved_at=clock.time)):
+        with monitor.store.write() as tx:
+            alerts.save(tx, [each])
+        app = open_page(monitor, "incident", id=alert.incident_id)
+        assert expected in words_on(app)
+        assert ("Acknowledge" in [button.label for button in app.button]) == (each is alert)
+
+
+def test_a_commit_is_not_blamed_for_the_model(make_monitor, clock):
+    monitor = make_monitor(**PROJECT)
+    live(monitor, clock, 5)
+    live(monitor, clock, 5, broken=CASES[:4], commit="b" * 40, served_model="model-2")
+    shown = words_on(open_page(monitor, "versions"))
+    assert "bbbbbbb is worse than aaa1111, but the model version changed too" in shown
+    assert "never ran with the same model version" in shown
+
+
+def test_older_runs_are_a_click_away(make_monitor, clock):
+    monitor = make_monitor(**PROJECT)
+    live(monitor, clock, 7)
+    app = open_page(monitor, "runs")
+    assert words_on(app).count("Book case") == 50
+    next(button for button in app.button if button.label == "Older").click().run()
+    assert words_on(app).count("Book case") == 6
+
+
+def test_a_pinned_link_shows_the_past(make_monitor, clock):
+    monitor = make_monitor(**PROJECT)
+    live(monitor, clock, 2)
+    live(monitor, clock, 2, broken=CASES)
+    assert "whole range 100% 80.6% to 100%, n = 16" in words_on(open_page(monitor, "now", until="20260302T1030Z"))
+
+
+def test_a_refresh_without_news_draws_no_chart_anew(make_monitor, clock):
+    monitor = make_monitor(**PROJECT)
+    live(monitor, clock, 30)
+    drawn = []
+    for _ in range(2):
+        clock.advance(seconds=15)
+        drawn.append([chart.proto.spec for chart in open_page(monitor, "now").get("plotly_chart")])
+    assert (len(drawn[0]), drawn[0]) == (6, drawn[1])
