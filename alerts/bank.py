@@ -19,6 +19,7 @@ WEIGHTS = np.array([0.1, 0.1, 0.1, 0.1, 0.1, 0.1, 0.2])[:, None, None]
 SOLO_WEIGHT = 0.1
 SUITE_LAYERS = 2 * len(WEIGHTS)  # their evidence, and their evidence weighted by its age
 BLIP = 100.0  # however bad one round is, it multiplies the evidence by about this much at most
+MOST_GAIN = 10_000.0  # for any one bet: with many runs, a mild or narrow blip gets past the guard on bold bets
 
 
 def log_factors(table: Array, batch: Batch, badness: Array, counted: Array, limit: Array, own_limit: Array) -> Array:
@@ -52,11 +53,13 @@ def settle(suite: Array, table: Array, logs: Array, betting: Mask, scheduled: bo
     _grow(evidence, age, WEIGHTS * opened, np.concatenate([whole[:3], [bold], whole[5:]]) - guard + idle * (cases == 0))
     solo_weights = betting * (SOLO_WEIGHT * opened / np.maximum(cases, 1))[..., None]
     _grow(table[EVIDENCE], table[AGE], solo_weights, logs[SOLO] - guard[..., None] + idle * ~betting)
-    return evidence.sum(axis=0) + table[EVIDENCE].sum(axis=(0, -1)), bold > np.log(BLIP)
+    blip = np.maximum(bold, whole[: BOLD.start].max(axis=0)) > np.log(BLIP)
+    blip |= logs[SOLO].max(axis=(0, -1)) > np.log(MOST_GAIN)
+    return evidence.sum(axis=0) + table[EVIDENCE].sum(axis=(0, -1)), blip
 
 
 def _grow(evidence: Array, age: Array, opened: Array, log_factor: Array) -> None:
-    factor = np.exp(log_factor.clip(-100, 100))
+    factor = np.exp(log_factor.clip(-100, np.log(MOST_GAIN)))
     evidence += opened
     age += evidence
     evidence *= factor

@@ -222,10 +222,20 @@ class Detector:
         return Change(kind, self.metrics[row].name, onset_at, before, after, int(count), keys, rule, among)
 
     def _moved(self, row: int, direction: int = WORSE, *, sure: bool = False) -> tuple[str, ...]:
+        held = self._held(row, direction)
+        columns = recovery.damaged(*held)
+        if not (columns and recovery.alone(columns, *held)):
+            columns = [] if sure else recovery.dented(*held)
+        return self._keys(columns)
+
+    def _held(self, row: int, direction: int = WORSE) -> tuple[Array, Array, Mask]:
+        """The results since the change, the limits, and which cases are watched."""
         _, limit, watched = (array[direction, row] for array in self._limits())
-        held, keys = self._ledger.table[HELD, direction, row], list(self._ledger.columns)
-        columns = recovery.damaged(held, limit, watched)
-        return tuple(keys[it] for it in (columns if columns or sure else recovery.dented(held, limit, watched)))
+        return self._ledger.table[HELD, direction, row], limit, watched
+
+    def _keys(self, columns: Sequence[int]) -> tuple[str, ...]:
+        keys = list(self._ledger.columns)
+        return tuple(keys[column] for column in columns)
 
     def _resolve(self, row: int, at: datetime) -> Change:
         self._clear(row)
@@ -249,12 +259,11 @@ class Detector:
         for key, names in edited.items():
             if key in self._ledger.columns:
                 self._ledger.table[:, :, [self._rows[name] for name in names], self._ledger.columns[key]] = 0
-        _, limit, watched = (array[WORSE] for array in self._limits())
         changes = []
         for name in sorted(hurt):
             row = self._rows[name]
-            rest = self._ledger.table[HELD, WORSE, row], limit[row], watched[row]
-            touched = not watched[row].any() or any(name in edited.get(key, ()) for key in hurt[name])
+            rest = self._held(row)
+            touched = not rest[2].any() or any(name in edited.get(key, ()) for key in hurt[name])
             if touched and name not in self.firing:
                 self._each[SUITE, :, row] = 0  # the bets on the whole suite cannot give back one case's share
             elif touched and not recovery.damaged(*rest) and recovery.excess_in_deviations(*rest) < 2:
@@ -291,9 +300,9 @@ class Detector:
         return bool(self._limits()[2][WORSE].any())
 
     def recovery(self, metric: str) -> tuple[float, tuple[str, ...]]:
-        """How far a firing metric is towards resolving, from 0 to 1, and the keys that are plainly damaged."""
+        """How far a firing metric is towards resolving, from 0 to 1, and the keys that it is confined to, if any."""
         row = self._rows[metric]
-        return float(self._each[PROOF, WORSE, row]) / recovery.PROOF, self._moved(row, sure=True)
+        return float(self._each[PROOF, WORSE, row]) / recovery.PROOF, self._keys(recovery.confined_to(*self._held(row)))
 
     def baseline(self, metric: str) -> float | None:
         learned = self._ledger.table[LEARNED, WORSE, self._rows[metric]]

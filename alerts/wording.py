@@ -56,7 +56,8 @@ def headline(agent: str, source: AlertSource, change: Change) -> str:
         what += f" in {count(len(change.keys), _noun(source))}"
         before, after = map(metric.show, change.among)
     start = "" if change.before is None else f" from {before}"
-    return f"{who}{' is down' if change.rule == 'outage' else ''}: {what} {verb}{start} to {after} {since}"
+    down = change.rule == "outage" and change.metric != "pass_rate"  # an agent that answers wrongly is still up
+    return f"{who}{' is down' if down else ''}: {what} {verb}{start} to {after} {since}"
 
 
 def _hidden_in_the_mean(metric: Metric, change: Change) -> bool:

@@ -78,9 +78,7 @@ def _decide(monitor: Monitor, tx: Tx, agent: str) -> _Work:
         if stream not in work.watches:
             work.watches[stream] = watches.load(tx, agent, settings, stream)
         watch, time = work.watches[stream], round.started_at.timestamp()
-        interval = (
-            _pace(progress, round, settings.schedule.interval) if stream == "canary" else settings.schedule.interval
-        )
+        interval = _pace(progress, round, settings.schedule.interval)
         share = allowance(monitor.config.false_pages_per_year, interval, stream, progress.last)
         readings = watches.readings_of(round, members, settings)
         verdict = watch.observe(readings, share)
@@ -102,6 +100,8 @@ def _decide(monitor: Monitor, tx: Tx, agent: str) -> _Work:
 
 def _pace(progress: watches.Progress, round: Round, interval: timedelta) -> timedelta:
     """The part of the year that a round stands for. On a daily schedule, one run by hand does not stand for a day."""
+    if round.source != "canary":
+        return interval
     if not round.rerun:
         time = round.started_at.timestamp()
         progress.gap, progress.scheduled_at = progress.scheduled_at and time - progress.scheduled_at, time

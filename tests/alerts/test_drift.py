@@ -83,6 +83,24 @@ def test_an_alert_stays_while_broken_and_resolves_soon_after_the_fix(agent):
     assert agent.calls - calls < 30 * rounds  # just the broken case was run again
 
 
+def test_a_thin_drop_does_not_resolve_when_its_unluckiest_cases_pass_again(three_days):
+    for seed in range(12):
+        agent, lower = copy.deepcopy(three_days), HEALTHY.thinned(0.035)
+        agent.rng = np.random.default_rng(seed)
+        assert agent.until(lower, "fired")[0] < np.inf
+        assert ("resolved", "pass_rate") not in kinds(agent.run(lower, 12))
+
+
+@pytest.mark.parametrize("blip", [[0.9] * 30, [0] + [0.995] * 29])
+def test_with_many_trials_one_mildly_or_narrowly_bad_round_does_not_page(blip):
+    agent = Installation(1)
+    keys = [f"case-{n}" for n in range(30)] * 20
+    for rates in [[0.995] * 30] * 30 + [blip] + [[0.995] * 30] * 3:
+        verdict = agent.observe("canary", Readings(START, keys, {"pass_rate": agent.rng.random(600) < rates * 20}))
+        assert not verdict.changes
+        assert not (verdict.rerun and rates is blip)
+
+
 def test_fixing_two_of_three_cases_resolves_nothing(agent):
     agent.run(HEALTHY.with_cases([0, 1, 2], 0), 10)
     assert agent.run(ONE_BROKEN, DAY) == []
