@@ -8,6 +8,7 @@ import time
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
+from urllib.parse import urlsplit
 
 from ..collectors.agents.shortage import shortage_behind
 from ..collectors.model_calls import ModelError, ModelReply, ModelRequest, RequestedCall, seconds_to_wait
@@ -38,6 +39,7 @@ _NAMES_ITS_MODEL = {
 _OPTIONAL = {"temperature": "temperature", "top_logprobs": "logprobs", "json_schema": "response_format|json_schema"}
 _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD|AUTHORIZATION", re.IGNORECASE)
 _SECRET_SHAPE = re.compile(r"(?<=://)[^/\s@]+(?=@)|(?<=key=)[^&\s'\"]+|(?<=Bearer )[^\s'\"]+|\bsk-[\w*.-]{6,}")
+_WRAPPERS = re.compile(r"^litellm\.\w+: (\w+Error: )*(\w+Exception - )?")
 
 ATTEMPTS = 4  # of a rate-limited call; nothing else is retried, so that failures stay visible
 LONGEST_PAUSE = 900.0
@@ -227,28 +229,35 @@ def _served_model(response: Any, request: ModelRequest) -> str | None:
 def _failure(litellm: Any, error: Exception, request: ModelRequest) -> ModelError:
     if isinstance(error, TimeoutError | litellm.Timeout):
         return ModelError("timeout", f"{request.model} did not answer within {request.timeout:g} s")
-    message = f"{request.model}: {_without_keys(str(error), request)[:500]}"
-    status = getattr(error, "status_code", None)
-    if _never_connected(error):
-        return ModelError("unreachable", message)
+    if refusal := _failed_connection(error):
+        host = urlsplit(request.api_base or "").netloc.rpartition("@")[2] or "its provider"
+        return ModelError("unreachable", f"{request.model}: cannot connect to {host}: {_in_words(refusal, request)}")
+    if "LLM Provider NOT provided" in str(error):
+        return ModelError("refused", f"{request.model}: no provider is known for it; write it like openai/gpt-4o")
+    message, status = f"{request.model}: {_in_words(error, request)}", getattr(error, "status_code", None)
     if status == 429 and "insufficient_quota" not in message and "exceeded your current quota" not in message:
         headers = getattr(error, "litellm_response_headers", None) or _field(error, "response", "headers") or {}
         return ModelError("rate_limit", message, seconds_to_wait(headers.get("retry-after")))
     return ModelError("refused" if status is not None and 400 <= status < 500 else "error", message)
 
 
-def _never_connected(error: BaseException | None) -> bool:
+def _failed_connection(error: BaseException | None) -> BaseException | None:
     """litellm reports a refused connection as status 500. The truth is further down the chain."""
     while error is not None:
         if type(error).__name__ in ("ConnectError", "ClientConnectorError"):
-            return True
+            return error
         error = error.__cause__ or error.__context__
-    return False
+    return None
+
+
+def _in_words(error: BaseException, request: ModelRequest) -> str:
+    return _without_keys(_WRAPPERS.sub("", str(error)), request)[:500]
 
 
 def _without_keys(text: str, request: ModelRequest) -> str:
     named = {**os.environ, **request.headers}
     secrets = [value for name, value in named.items() if _SECRET_NAME.search(name) and len(value) >= 8]
     for secret in sorted(filter(None, [request.api_key, *secrets]), key=len, reverse=True):
-        text = text.replace(secret, "***")
+        # A placeholder such as "x" is also found inside words.
+        text = re.sub(re.escape(secret) if len(secret) >= 8 else rf"(?<!\w){re.escape(secret)}(?!\w)", "***", text)
     return _SECRET_SHAPE.sub("***", text)

@@ -9,7 +9,10 @@ import orjson
 from ...evals.case import Case
 from ...evals.errors import InputError
 from ...evals.run import AgentRun
+from ..json_values import clean
 from ..records import parse_record
+from ..transcripts.exchanges import read_response
+from ..transcripts.turns import as_one_run
 
 MAX_REPLY_BYTES = 16 * 2**20
 TOO_LARGE = f"the agent's reply is larger than {MAX_REPLY_BYTES // 2**20} MiB"
@@ -32,9 +35,17 @@ def encode(value: Any) -> bytes:
 
 
 def read_reply(value: Any) -> AgentRun:
-    """A record, a transcript, or just the answer's text."""
+    """A record, a transcript, a model's own response, or just the answer's text."""
+    if value is None:
+        return failed("the agent returned nothing; return its answer, or a record with final_answer and tool_calls")
     try:
-        return parse_record({"final_answer": value} if isinstance(value, str) else value)
+        run = parse_record({"final_answer": value} if isinstance(value, str) else value)
+        if run.final_answer is None and not run.tool_calls and isinstance(fields := clean(value), dict):
+            response = read_response(fields)
+            if response.events:
+                told = as_one_run([*response.events, response.usage], None)
+                return parse_record(told | {name: given for name, given in fields.items() if given is not None})
+        return run
     except InputError as error:
         return failed(f"the agent's reply cannot be read: {error}")
 

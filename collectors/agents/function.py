@@ -88,8 +88,11 @@ def _load(target: str) -> Callable[..., Any]:
         module = Path(module).stem
     _bypass_bytecode()
     function: Any = reduce(getattr, attribute.split("."), import_module(module))
-    if not callable(function):
-        raise TypeError(f"{attribute} is not a function")
+    if not callable(function) or inspect.isclass(function):
+        raise TypeError(f"{attribute} is not a function; name one that runs the agent and returns its reply")
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise TypeError(f"{attribute} yields its reply in pieces; name a function that collects and returns them")
+    _arguments(function, dict.fromkeys(["input", "context", "task_id"]))
     return function  # type: ignore[no-any-return]
 
 
@@ -106,10 +109,10 @@ def _bypass_bytecode() -> None:
 
 
 def _call(function: Callable[..., Any], request: Mapping[str, Any]) -> AgentRun:
-    extras = {name: request[name] for name in ("context", "task_id") if _takes(function, name)}
+    args, kwargs = _arguments(function, request)
     started = time.perf_counter()
     try:
-        reply = function(request["input"], **extras)
+        reply = function(*args, **kwargs)
         if inspect.isawaitable(reply):
             reply = asyncio.run(_awaited(reply))
         latency_ms = (time.perf_counter() - started) * 1000
@@ -124,11 +127,24 @@ async def _awaited(reply: Any) -> Any:
     return await reply
 
 
-def _takes(function: Callable[..., Any], name: str) -> bool:
-    with suppress(ValueError):  # a function with no signature
-        after_input = list(inspect.signature(function).parameters.values())[1:]
-        return any(p.name == name or p.kind is p.VAR_KEYWORD for p in after_input)
-    return False
+def _arguments(function: Callable[..., Any], request: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+    """The input comes first, unless a later parameter is named for it. The rest is given only if it is taken."""
+    try:
+        # A decorator may supply arguments of its own, so the function inside tells only which extras are wanted.
+        signature, inner = inspect.signature(function, follow_wrapped=False), inspect.signature(function)
+    except ValueError:  # a built-in with no signature
+        return [request["input"]], {}
+    parameters = enumerate(signature.parameters.values())
+    by_name = any(p.name == "input" and (place or p.kind is p.KEYWORD_ONLY) for place, p in parameters)
+    others = list(inner.parameters.values())[0 if by_name else 1 :]
+    args = [] if by_name else [request["input"]]
+    names = [name for name in ("context", "task_id") if any(p.name == name or p.kind is p.VAR_KEYWORD for p in others)]
+    kwargs = {name: request[name] for name in names + ["input"] * by_name}
+    try:
+        signature.bind(*args, **kwargs)
+    except TypeError as error:
+        raise TypeError(f"it must take the case's input, and may take context and task_id: {error}") from None
+    return args, kwargs
 
 
 def _describe(error: BaseException) -> str:

@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from ...evals.case import Case
@@ -99,7 +100,8 @@ class CommandAgent:
         job = Job([program, *arguments], encode(request_for(case)).decode() + "\n", [self.timeout], MAX_REPLY_BYTES)
         ending, output = await self.wardens.run(job)
         if ending.kind == "unstarted":
-            return unreached(f"cannot start {program}: {ending.errors}")
+            is_beside_us = program == Path(program).name and (self.wardens.folder / program).is_file()
+            return unreached(f"cannot start {program}: {ending.errors}" + f"; write ./{program}" * is_beside_us)
         if ending.kind != "exit":
             return _failure(ending, self.timeout)
         printed = _printed_reply(output.decode("utf-8-sig", errors="replace"))

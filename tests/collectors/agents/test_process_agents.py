@@ -71,6 +71,12 @@ def alive(pid):
         ("async def run(text, context): return {'final_answer': context['weather']}", "dry"),
         ("def run(text, **more): return SimpleNamespace(final_answer=more['task_id'])", "greet"),
         ("def run(context): return [{'role': 'assistant', 'content': context}]", "hello 丹佛"),
+        ("def run(*, context, input): return {'role': 'assistant', 'content': input}", "hello 丹佛"),
+        ("def run(text): return {'choices': [{'message': {'role': 'assistant', 'content': text}}]}", "hello 丹佛"),
+        (
+            "def inner(client, input): return input\ndef run(text): return inner(0, text)\nrun.__wrapped__ = inner",
+            "hello 丹佛",
+        ),
     ],
 )
 def test_a_function_gets_what_it_takes_and_may_answer_in_any_shape(run, definition, answer):
@@ -134,7 +140,8 @@ def test_prints_do_not_corrupt_a_functions_result(run):
         ("sys.exit(4)", "SystemExit: 4"),
         ("os._exit(7)", "exited with code 7"),
         ("os.kill(os.getpid(), 9)", "killed by signal 9"),
-        ("return None", "not a run record"),
+        ("return 42", "not a run record"),
+        ("pass", "returned nothing"),
         ("return {'tool_calls': 5}", "tool_calls"),
         ("return 'x' * 20_000_000", "larger than 16 MiB"),
         ("raise ValueError('\\ud800\\0')", "ValueError"),
@@ -153,6 +160,10 @@ def test_a_crash_is_one_error_run(run, body, cause):
         ({"trials": 3}, "import absent", "No module named 'absent'"),
         ({}, "def run(:", "SyntaxError"),
         ({}, "", "has no attribute 'run'"),
+        ({}, "def run(): pass", "it must take the case's input"),
+        ({}, "def run(text): yield text", "yields its reply in pieces"),
+        ({}, "class run: pass", "run is not a function"),
+        ({"kind": "command", "command": ["agent.py"]}, "", "write ./agent.py"),
         ({}, "import os; os._exit(3)", "exited with code 3"),
         ({"kind": "command", "command": ["./absent"]}, "", "cannot start ./absent"),
     ],
