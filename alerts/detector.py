@@ -287,8 +287,8 @@ class Detector:
 
     @property
     def worth_a_rerun(self) -> bool:
-        """After one very bad round a re-run would land in the same blip, so that waits for the next round."""
-        return bool(self._each[TOTAL, WORSE].max(initial=0) >= 1 and 1 not in self._each[BLIPS, WORSE])
+        """After a very bad round a re-run would land in the same blip, so that waits for the next round."""
+        return bool(self._each[TOTAL, WORSE].max(initial=0) >= 1) and not self.blips
 
     @property
     def blips(self) -> int:

@@ -122,6 +122,13 @@ def test_one_terrible_round_is_neither_paged_nor_run_again_nor_learned(agent, er
     assert agent.watches["canary"].detector.baseline("pass_rate") == pytest.approx(baseline, abs=0.002)
 
 
+def test_two_blips_in_a_row_are_not_run_again_into_a_third(agent):
+    rounds = agent.rounds
+    assert agent.run(HEALTHY.thinned(0.4), 2) == []
+    assert agent.rounds == rounds + 2
+    assert agent.run(HEALTHY, 5) == []
+
+
 def test_suspicion_is_run_again_at_once_but_only_so_often(agent):
     assert agent.until(ONE_BROKEN, "fired")[0] > agent.ticks - 3 * DAY
     for _ in range(30):
