@@ -1,5 +1,6 @@
 """The entry point, and the exit codes that all commands share."""
 
+import gc
 import io
 import os
 import sys
@@ -64,6 +65,7 @@ def coalmine(
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # at the default of 700, a third of the start goes on scanning the libraries' objects
     if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal or a Windows pipe may not have all of an agent's letters
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -79,3 +81,5 @@ def main() -> None:
     except Exception:  # Python's own exit code would be 1, which means a regression
         warn(f"{traceback.format_exc()}This is a fault in Coalmine, not in your agent.")
         sys.exit(3)
+    finally:
+        gc.freeze()  # spares the exit one last scan

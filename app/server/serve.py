@@ -47,7 +47,6 @@ def serve(monitor: Monitor, listener: socket.socket) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, stop)
     gc.freeze()  # the libraries' objects stay for good, and scanning them took a tenth of ingest's time
-    gc.set_threshold(20_000)
     with scheduler:
         log.info("serving", extra={"url": f"http://{f'[{host}]' if ':' in host else host}:{port}"})
         server.run([listener])

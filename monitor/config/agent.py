@@ -1,5 +1,6 @@
 """The settings of one agent."""
 
+import re
 import shlex
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
@@ -24,6 +25,7 @@ from .values import (
 KINDS = ("python", "http", "command", "model")
 HIGHER_IS_BETTER = ("pass_rate", "score", "judge", "truth", "path", "answer", "rules", "recall")
 LOWER_IS_BETTER = ("cost", "latency", "timeouts", "errors")
+SHELL_WORDS = frozenset({"|", "||", "&&", ";", "<", ">", ">>", "2>&1"})
 
 
 def _off(value: Any) -> Any:
@@ -136,7 +138,12 @@ class AgentConfig(Section):
     @field_validator("command", mode="before")
     @classmethod
     def _split_command(cls, value: Any) -> Any:
-        return shlex.split(value) if isinstance(value, str) else value
+        if not isinstance(value, str):
+            return value
+        words = shlex.split(value)
+        if SHELL_WORDS.intersection(words) or re.match(r"\s*\w+=", value):
+            raise ValueError("no shell runs the command; set variables under `env`, or write it as [sh, -c, '...']")
+        return words
 
     @field_validator("ceilings", mode="before")
     @classmethod
@@ -153,6 +160,10 @@ class AgentConfig(Section):
         kinds = [kind for kind in KINDS if getattr(self, kind) is not None]
         if len(kinds) > 1:
             raise ValueError(f"an agent is of one kind, but this has {' and '.join(kinds)}")
+        if self.headers and not self.http:
+            raise ValueError("headers are for an `http` agent")
+        if self.env and not (self.python or self.command):
+            raise ValueError("env is for a `python` or `command` agent")
         return self
 
     @model_validator(mode="after")
