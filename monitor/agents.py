@@ -109,7 +109,7 @@ def _agent(monitor: Monitor, name: str, source: str) -> Agent:
             timeout=timeout,
         )
         return ModelAgent(monitor.complete, opening, load_tools(model.tools) if model.tools else {}, source)
-    wardens = Wardens(monitor.config.folder, marked_environment(_environment(monitor.config, settings), source))
+    wardens = Wardens(monitor.config.folder, marked_environment(_environment(monitor, settings), source))
     if settings.python:
         return PythonAgent(settings.python, timeout, wardens)
     if settings.command:
@@ -117,12 +117,12 @@ def _agent(monitor: Monitor, name: str, source: str) -> Agent:
     raise InputError(f"{name} cannot be run: its config has none of python, http, command and model")
 
 
-def _environment(config: Config, settings: AgentConfig) -> dict[str, str]:
+def _environment(monitor: Monitor, settings: AgentConfig) -> dict[str, str]:
     """Ours, less our secrets under whatever name the config read them, plus the agent's own."""
+    config, store = monitor.config, monitor.store
+    names = {*_OUR_SECRETS, *(["PGPASSWORD"] if store.is_postgres and not store.url.password else [])}
     secrets = {config.database, config.database_url, *(channel.url for channel in config.notify)}
     if config.heartbeat_url:
         secrets.add(config.heartbeat_url.get_secret_value())
-    kept = {
-        name: value for name, value in users_environment().items() if name not in _OUR_SECRETS and value not in secrets
-    }
+    kept = {name: value for name, value in users_environment().items() if name not in names and value not in secrets}
     return kept | {name: value.get_secret_value() for name, value in settings.env.items()}

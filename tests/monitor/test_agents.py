@@ -96,3 +96,11 @@ def test_a_new_commits_code_runs_under_its_name_from_the_agents_own_checkout(mak
 def test_an_agent_known_only_from_traffic_cannot_be_run(make_monitor):
     with pytest.raises(InputError, match="none of python, http, command and model"):
         run_trials(make_monitor(), "travel", [(CASE, 0)], "canary")
+
+
+def test_an_agent_inherits_pgpassword_only_if_it_does_not_open_our_database(make_monitor, database, monkeypatch):
+    monkeypatch.setenv("PGPASSWORD", "hush")
+    command = ["sh", "-c", """echo '"'${PGPASSWORD-unset}'"'"""]
+    monitor = make_monitor(database=database, agents={"travel": {"command": command}})
+    [run] = run_trials(monitor, "travel", [(Case("greet", "hello"), 0)], "canary")
+    assert run.final_answer == ("unset" if monitor.store.is_postgres else "hush")
