@@ -21,6 +21,7 @@ _REMEDY = (
     " and OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental"
 )
 _ANTHROPIC_REMEDY = "set ANTHROPIC_OPEN_TELEMETRY_TRACES_CONTENT_MODE=content"  # its SDK writes spans of its own
+_NO_TOOL = "(merged tools)"  # Google's ADK adds such a span after parallel calls
 _OPERATIONS: dict[str, Kind] = {
     "chat": "model",
     "text_completion": "model",
@@ -53,11 +54,11 @@ _REASONING = (
 def read_span(span: Span) -> Step | None:
     attributes = span.attributes
     kind = _kind(attributes)
-    if kind == "tool":
+    if kind == "tool" and attributes.get("gen_ai.tool.name") != _NO_TOOL:
         name = attributes.get("gen_ai.tool.name") or span.name.removeprefix("execute_tool ")
         args, outcome = attributes.get("gen_ai.tool.call.arguments"), attributes.get("gen_ai.tool.call.result")
         return tool_step(attributes.get("gen_ai.tool.call.id"), name, args, outcome, _REMEDY)
-    if kind is None:
+    if kind is None or kind == "tool":
         return None
     for name, details in span.events:
         if name == DETAILS_EVENT:

@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from ..json_values import as_str, as_text
+from ..json_values import as_dict, as_str, as_text
 from .usage import Usage
 
 Role = Literal["system", "user", "assistant"]
+
+_TEXTS = ("text", "input_text", "output_text")
 
 
 @dataclass(slots=True)
@@ -51,9 +53,10 @@ def _flattened(content: Any) -> Any:
     """A list of text blocks as one text. Other results stay as they are."""
     if not isinstance(content, list) or not content:
         return content
-    for block in content:
-        if not isinstance(block, dict) or not isinstance(block.get("text"), str):
+    texts = []
+    for block in map(as_dict, content):
+        text = block.get("text", block.get("content") if block.get("type") == "text" else None)
+        if not isinstance(text, str) or (len(block) > 1 and block.get("type") not in _TEXTS):
             return content
-        if len(block) > 1 and block.get("type") not in ("text", "input_text", "output_text"):
-            return content
-    return "\n".join(block["text"] for block in content)
+        texts.append(text)
+    return "\n".join(texts)

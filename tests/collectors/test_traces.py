@@ -336,7 +336,7 @@ def test_content_blocks_written_as_json_are_read_and_the_users_own_json_is_left(
     assert run.tool_calls == (ToolCall("weather", {"city": "Oslo"}, "snow"),)
 
 
-@pytest.mark.parametrize("written", ["snow", '"snow"', '[{"text": "snow"}]'])
+@pytest.mark.parametrize("written", ["snow", '"snow"', '[{"text": "snow"}]', '[{"type": "text", "content": "snow"}]'])
 def test_a_tool_spans_text_is_the_same_however_it_was_wrapped(written):
     assert run_of(ROOT, span(2, 0, 10, tool("weather", result=written))).tool_calls[0].result == "snow"
 
@@ -363,3 +363,8 @@ def test_the_vercel_ai_sdks_own_attributes_are_read():
 def test_the_anthropic_sdks_own_spans_name_its_own_setting():
     run = run_of(ROOT, span(2, 0, 100, {"gen_ai.request.model": "claude"}, scope="com.anthropic.sdk.python"))
     assert "ANTHROPIC_OPEN_TELEMETRY_TRACES_CONTENT_MODE=content" in run.metadata[CONTENT_MISSING]
+
+
+def test_the_span_in_which_adk_merges_parallel_calls_is_no_call():
+    run = run_of(ROOT, span(2, 0, 10, tool("weather")), span(3, 10, 11, tool("(merged tools)")))
+    assert [call.name for call in run.tool_calls] == ["weather"]
