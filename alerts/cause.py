@@ -55,7 +55,7 @@ def likeliest_cause(scene: Scene) -> Explanation:
     if best.weight <= Weight.HINT:
         return _unknown("nothing that Coalmine can see changed at the onset", clues)
     if any(_cannot_be_told_apart(best, clue, timing) for clue in clues):
-        return _unknown("two things changed together", clues)
+        return _unknown("the evidence fits more than one", clues)
     # A clue helps the verdict if it accuses this cause or clears another.
     helps = [(clue.cause == best.cause) != (clue.weight == Weight.CLEARS) for clue in clues]
     pros = [clue for clue, helpful in zip(clues[1:], helps[1:], strict=True) if helpful and not _is_a_miss(clue)]

@@ -25,6 +25,8 @@ from .wording import moment
 FITS_IF_COMMON, FITS_IF_RARE = 0.02, 0.001
 LAG = 2  # rounds that a change may take to reach the agent
 MENTIONED_WITHIN = 8  # rounds
+USUAL_ANCHORS = 50
+TELLING_FLIPS = 3  # where fewer are to be expected, it is no surprise that no anchor flipped
 
 _BUG = re.compile(r"\b(Attribute|Import|Index|Key|ModuleNotFound|Name|Reference|Syntax|Type|Value|ZeroDivision)Error\b")
 
@@ -57,7 +59,7 @@ class Clue:
 def clues_in(scene: Scene) -> tuple[list[Clue], Timing]:
     timing = _time_the_onset(scene)
     ours = list(_our_changes(scene, timing))
-    others = (_judge(scene, timing), _provider(scene, timing), _outage(scene, timing, ours), _traffic(scene))
+    others = (_judge(scene, timing, ours), _provider(scene, timing), _outage(scene, timing, ours), _traffic(scene))
     return [*ours, *(clue for clues in others for clue in clues)], timing
 
 
@@ -149,7 +151,7 @@ def _compare_url(repository: str | None, old: str | None, new: str | None) -> st
     return f"{base}/compare/{old}...{new}"  # GitHub and Gitea; GitLab redirects it
 
 
-def _judge(scene: Scene, timing: Timing) -> Iterator[Clue]:
+def _judge(scene: Scene, timing: Timing, ours: Sequence[Clue]) -> Iterator[Clue]:
     if scene.judge_doubt:
         yield Clue("judge", Weight.HINT, f"the judge is uncalibrated ({scene.judge_doubt})")
     drift = scene.judge_drift
@@ -161,10 +163,20 @@ def _judge(scene: Scene, timing: Timing) -> Iterator[Clue]:
             yield Clue("judge", Weight.ANCHORS_FLIPPED, drift.words)
         else:
             yield Clue("judge", Weight.HINT, f"{drift.words}, which is too little to account for it")
+    elif scene.only_judge_fell and _too_slight_for_anchors(scene):
+        # So slight a fall is also vaguely dated, and some commit nearly always lies in that span.
+        weight = max([Weight.HINT, *(clue.weight for clue in ours)])
+        yield Clue("judge", weight, "only the judge's score fell, and by too little for the anchors to clear the judge")
     elif scene.metric == "judge" and scene.anchors_held_at and scene.anchors_held_at >= scene.onset_at:
         yield Clue("judge", Weight.CLEARS, f"the anchors kept their verdicts at {moment(scene.anchors_held_at)}")
     elif scene.only_judge_fell:
         yield Clue("judge", Weight.HINT, "only the judge's score fell, and no anchors show that the judge is steady")
+
+
+def _too_slight_for_anchors(scene: Scene) -> bool:
+    if scene.before is None or scene.after is None:
+        return False
+    return (scene.before - scene.after) * max(scene.passing_anchors, USUAL_ANCHORS) < TELLING_FLIPS
 
 
 def _accounts_for(drift: Drift, scene: Scene) -> bool:
@@ -190,7 +202,7 @@ def _provider(scene: Scene, timing: Timing) -> Iterator[Clue]:
             continue
         near = True
         when = f"between {moment(change.last_unchanged_at)} and {moment(change.first_seen_at)}"
-        beside = "which spans the onset" if timing.likeliest in rounds else _beside(timing, rounds)
+        beside = "which fits the onset" if timing.likeliest in rounds else _beside(timing, rounds)
         yield Clue("provider", weight, f"{change.words}, {when}, {beside}", rounds, fit)
     prints = [each.fingerprints for each in scene.rounds]
     if shift := fingerprint_shift(prints[: timing.likeliest], prints[timing.likeliest :]):

@@ -73,6 +73,7 @@ class Scene:
     probed_unchanged_at: datetime | None = None  # by all of the agent's probes
     judge_drift: Drift | None = None
     judge_doubt: str | None = None  # why it is uncalibrated
+    passing_anchors: int = 0
     anchors_held_at: datetime | None = None
     canaries: Canaries | None = None
     requests_before: Sequence[Request] = ()

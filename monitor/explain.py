@@ -75,6 +75,7 @@ def explain(monitor: Monitor, tx: Tx, alerts: Sequence[Alert], at: datetime) -> 
         served_model_known=any(run.served_model for run in runs.newest(tx, agent, source, 20)),
         probed_unchanged_at=min(vouching) if vouching and len(vouching) == len(probes) else None,
         judge_drift=memory.drift,
+        passing_anchors=sum(memory.usual.values()),
         judge_doubt=judge_health(monitor, agent).doubt if only_judge_fell else None,
         anchors_held_at=memory.steady_at if memory.since and memory.since <= lead.onset_at else None,
         canaries=_canaries(tx, lead, since, max(at, until)) if only_traffic_fell else None,

@@ -68,6 +68,8 @@ SCENES = {
     "anchors flipped, but graders fell too": (scene([ONSET], judge_drift=drift(8)), "commit"),
     "a judge that grew lenient": (judged([ONSET], judge_drift=drift(0, 4)), "commit"),
     "a slight drift under a collapse": (replace(judged([ONSET], judge_drift=drift(1)), after=0.3), "commit"),
+    "a commit, and a fall too slight for anchors": (replace(judged([ONSET]), after=0.97), "unknown"),
+    "the same with many anchors": (replace(judged([ONSET], passing_anchors=200), after=0.97), "commit"),
     "a drift long ago": (judged([ONSET], judge_drift=drift(8, seen=10)), "commit"),
     "harder traffic, and a commit": (traffic([ONSET], canaries=HELD), "traffic"),
     "harder traffic, a commit and no canaries": (traffic([ONSET]), "unknown"),
