@@ -8,7 +8,8 @@ from typing import cast
 from ..alerts.alert import Rule
 from ..alerts.metrics import SENDERS
 from ..alerts.watch import Stream, Watch, allowance
-from ..store import alerts, judge_queue, rounds, runs
+from ..evals.run import AgentRun
+from ..store import activity, alerts, judge_queue, rounds, runs
 from ..store.database import Tx
 from ..store.rounds import Round
 from ..store.sql import lock_agent
@@ -73,7 +74,7 @@ def _decide(monitor: Monitor, tx: Tx, agent: str) -> _Work:
     settings, now = monitor.config.agents[agent], monitor.now()
     work = _Work(progress := watches.progress_of(tx, agent))
     for stream, round in _steps(monitor, tx, agent, work, now):
-        if not (members := runs.of_round(tx, agent, round.source, round.id)):
+        if not (members := _members(tx, round)):
             continue
         if stream not in work.watches:
             work.watches[stream] = watches.load(tx, agent, settings, stream)
@@ -96,6 +97,13 @@ def _decide(monitor: Monitor, tx: Tx, agent: str) -> _Work:
             progress.rerun = list(verdict.rerun if live else ())
             progress.look_again_at = (round.ended_at + SOON).timestamp() if live and verdict.alarming else None
     return work
+
+
+def _members(tx: Tx, round: Round) -> list[AgentRun]:
+    """A round's evidence is capped, so more traffic than this would only cost memory."""
+    if round.source == "traffic" and round.totals.runs > MOST_RUNS:
+        return activity.sample(tx, round, MOST_RUNS)
+    return runs.of_round(tx, round.agent, round.source, round.id)
 
 
 def _pace(progress: watches.Progress, round: Round, interval: timedelta) -> timedelta:

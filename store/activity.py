@@ -1,14 +1,31 @@
-"""When an agent's runs have come, read without the rest of their rounds."""
+"""What alerting needs to know of an agent's runs, read without loading all of them."""
 
 from collections.abc import Iterator
 from datetime import datetime
 
-from sqlalchemy import select
+from sqlalchemy import func, select, union
 
+from ..evals.run import AgentRun
 from .database import Tx
-from .tables.runs import rounds
+from .rounds import Round
+from .runs import fetch, select_runs
+from .tables.runs import rounds, runs
 
 c = rounds.c
+GOLDEN, CIRCLE = 1_327_217_885, 2**31 - 1  # steps of the golden ratio fall in with no sender's rhythm
+
+
+def sample(tx: Tx, round: Round, size: int) -> list[AgentRun]:
+    """About `size` runs from all over the round, and its costliest, which may be a runaway. Without contents."""
+    own = runs.c.agent == round.agent, runs.c.source == round.source, runs.c.round_id == round.id
+    placed = select(runs.c.pk, func.row_number().over(order_by=runs.c.pk).label("place")).where(*own).subquery()
+    spread = select(placed.c.pk).where(
+        placed.c.place * GOLDEN % CIRCLE < int(CIRCLE * min(size / round.totals.runs, 1))
+    )
+    priced = select(runs.c.pk).where(*own, runs.c.cost_usd.is_not(None))
+    costliest = priced.order_by(runs.c.cost_usd.desc(), runs.c.pk).limit(1).subquery()
+    chosen = runs.c.pk.in_(union(spread, select(costliest.c.pk)))
+    return fetch(tx, select_runs(contents=False).where(chosen).order_by(runs.c.pk))
 
 
 def last_run_at(tx: Tx, agent: str, source: str) -> datetime | None:

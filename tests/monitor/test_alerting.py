@@ -5,9 +5,11 @@ from on_call import CASES, OnCall
 from receivers import Receiver
 
 from coalmine.evals.errors import InputError
-from coalmine.monitor import incidents
+from coalmine.evals.run import AgentRun
+from coalmine.monitor import assess, incidents
 from coalmine.monitor.duties import do_if_due, duties
 from coalmine.monitor.history import export_runs, import_runs
+from coalmine.monitor.ingest import ingest
 from coalmine.monitor.silence import check_silence, check_without_serving
 from coalmine.monitor.status import status
 
@@ -267,6 +269,16 @@ def test_a_senders_score_on_traffic_pages(start, database):
     assert team.serve(6, scores={"thumbs_up": 0}) == [
         "travel traffic: thumbs_up score fell from 1.000 to 0.000 since 2 Mar 10:30 UTC"
     ]
+
+
+def test_a_huge_round_is_sampled_fairly_and_its_runaway_is_still_seen(start, database, monkeypatch):
+    monkeypatch.setattr(assess, "MOST_RUNS", 100)
+    team = start(TRAFFIC_ONLY | {"max_run_cost_usd": 1}, database=database)
+    runs = [AgentRun(status="ok" if n % 10 else "error", cost_usd=9 if n == 501 else 0.1) for n in range(1000)]
+    ingest(team.monitor, runs)
+    assert team.serve(2, runs=0) == ["travel traffic: a run cost $9.00, over the cap of $1.00, at 2 Mar 09:00 UTC"]
+    errors = next(each for each in status(team.monitor).agents[0].sources[0].metrics if each.metric == "errors")
+    assert (errors.last, errors.n) == (pytest.approx(0.1, abs=0.02), pytest.approx(100, abs=3))
 
 
 def test_status_says_how_to_hurry_the_learning_and_which_metrics_have_no_data(start, database):
