@@ -4,7 +4,7 @@ from collections import defaultdict
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Float, Select, case, func, select, type_coerce
+from sqlalchemy import ColumnElement, Float, case, func, select, type_coerce
 
 from ..alerts.metrics import SENDERS
 from ..alerts.scene import SeenRound, Version
@@ -40,11 +40,10 @@ def start_of_lookback(tx: Tx, agent: str, source: str, before: datetime, count: 
 def seen_rounds(tx: Tx, agent: str, source: str, metric: str, since: datetime, until: datetime) -> list[SeenRound]:
     """The rounds that began in this span, both ends included, oldest first."""
     labels = (c.round_id, c.commit, c.release, c.requested_model, c.system_fingerprint, c.status)
-    query: Select[Any] = select(*labels, func.count(), func.min(c.started_at), func.max(c.started_at)).group_by(*labels)
+    span = _in_rounds(agent, source, since, until)
+    query = select(*labels, func.count(), func.min(c.started_at), func.max(c.started_at)).where(*span).group_by(*labels)
     seen: dict[str, SeenRound] = {}
-    for id, commit, release, model, fingerprint, status, count, first_at, last_at in tx.execute(
-        _in_rounds(query, agent, source, since, until)
-    ):
+    for id, commit, release, model, fingerprint, status, count, first_at, last_at in tx.execute(query):
         round = seen[id] = seen.get(id) or SeenRound(first_at, last_at)
         round.first_at, round.last_at = min(round.first_at, first_at), max(round.last_at, last_at)
         round.runs += count
@@ -57,8 +56,8 @@ def seen_rounds(tx: Tx, agent: str, source: str, metric: str, since: datetime, u
             round.fingerprints[fingerprint] += count
     value = _value(metric)
     kind = (func.coalesce(c.case_hash, c.task_id) if source == "canary" else c.segment).label("kind")
-    query = select(c.round_id, kind, func.count(value), func.sum(value)).group_by(c.round_id, kind)
-    for id, key, count, total in tx.execute(_in_rounds(query, agent, source, since, until)).all():
+    sums = select(c.round_id, kind, func.count(value), func.sum(value)).where(*span).group_by(c.round_id, kind)
+    for id, key, count, total in tx.execute(sums).all():
         if id in seen:  # on PostgreSQL, a write transaction may see a round arrive between two queries
             seen[id].results[key or ""] = count, float(total or 0)
     return sorted(seen.values(), key=lambda round: round.first_at)
@@ -69,14 +68,14 @@ def sample(
 ) -> list[tuple[AgentRun, float]]:
     """Up to about `size` runs spread over the rounds that began in this span, each with its value of the metric."""
     value = _value(metric)
-    keys = tx.scalars(_in_rounds(select(c.pk), agent, source, since, until).where(value.is_not(None))).all()
+    keys = tx.scalars(select(c.pk).where(*_in_rounds(agent, source, since, until), value.is_not(None))).all()
     chosen = sorted(keys, key=lambda pk: pk * 2654435761 % 2**32)[:size]  # scrambled, lest it beat with the traffic
     query = select_runs().add_columns(value.label("value")).where(c.pk.in_(chosen))
     return [(run_from(row), float(row["value"])) for row in tx.execute(query).mappings()]
 
 
 def errors(tx: Tx, agent: str, source: str, since: datetime, until: datetime, limit: int) -> list[str]:
-    query = _in_rounds(select_runs(), agent, source, since, until).where(c.status.in_(["error", "timeout"]))
+    query = select_runs().where(*_in_rounds(agent, source, since, until), c.status.in_(["error", "timeout"]))
     return [run.error or "" for run in fetch(tx, query.limit(limit))]
 
 
@@ -86,10 +85,10 @@ def judged_since(tx: Tx, agent: str, source: str, since: datetime, limit: int) -
     return fetch(tx, query.where(c.judge.in_(["pass", "fail"])).order_by(c.started_at).limit(limit))
 
 
-def _in_rounds(query: Select[Any], agent: str, source: str, since: datetime, until: datetime) -> Select[Any]:
+def _in_rounds(agent: str, source: str, since: datetime, until: datetime) -> list[ColumnElement[bool]]:
     r = rounds.c
     ids = select(r.id).where(r.agent == agent, r.source == source, r.started_at.between(since, until))
-    return query.where(c.agent == agent, c.source == source, c.round_id.in_(ids), c.status != "skipped")
+    return [c.agent == agent, c.source == source, c.round_id.in_(ids), c.status != "skipped"]
 
 
 def _value(metric: str) -> ColumnElement[Any]:

@@ -5,9 +5,12 @@ from endpoints import QUANTIZED
 from receivers import Receiver
 from watched_agent import AGENT, CASES, Provider, anchor_lines
 
+from coalmine.evals.grade import failing, passing
+from coalmine.evals.run import AgentRun
+from coalmine.monitor.assess import assess
 from coalmine.monitor.deliver import deliver
 from coalmine.monitor.duties import do_if_due, duties
-from coalmine.store import alerts
+from coalmine.store import alerts, runs
 
 
 class Team:
@@ -85,3 +88,24 @@ def test_evidence_that_comes_later_updates_the_incident(team):
     team.live(1)
     assert team.incident.cause == "provider"
     assert "Update: " in str(team.receiver.received[-1])
+
+
+def test_harder_requests_are_named_from_stored_traffic(make_monitor, clock, database):
+    monitor = make_monitor(agents={"travel": {"protect": ["pass_rate"]}}, database=database)
+    for number in range(36):
+        asked = ["Book it"] * 30 + ["Refund it" if number >= 30 else "Book it"] * 10
+        batch = [
+            AgentRun(
+                id=f"{number}.{place}", agent="travel", source="traffic", round_id=str(number), started_at=clock(),
+                input=text, grades={"rules": (passing if text == "Book it" else failing)("simulated")},
+            )
+            for place, text in enumerate(asked)
+        ]  # fmt: skip
+        with monitor.store.write() as tx:
+            runs.add(tx, batch, lambda _: clock())
+        clock.advance(minutes=15)
+    assess(monitor, "travel")
+    with monitor.store.read() as tx:
+        (incident,) = alerts.incidents(tx)
+    assert incident.cause == "traffic"
+    assert 'requests that mention "refund" went from 0%' in incident.explanation["headline"]
