@@ -4,6 +4,7 @@ import shutil
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
+from copy import copy
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from random import Random
@@ -14,6 +15,7 @@ from ...evals.errors import CannotMeasure, InputError
 from ...monitor.context import Monitor
 from ...monitor.duties import guarded
 from ...monitor.ingest import ingest
+from ...monitor.traffic_judge import judge_traffic
 from . import project
 from .customers import serve_customers
 from .history import live_through
@@ -50,7 +52,9 @@ def simulation(folder: Path, progress: Progress) -> Iterator[Monitor]:
             _make_history(folder, api_base, progress)
         settings = project.simulated(PRESENT, api_base, rounds="1m", probes="3h", anchors="24h")
         monitor = Monitor(project.write_project(folder, settings | {"daily_budget_usd": 200}))
-        production = threading.Thread(target=_carry_on, args=(monitor,), name="customers", daemon=True)
+        customers = _customers_of(monitor)
+        customers()  # or the time since the history's last one would look like traffic that has stopped
+        production = threading.Thread(target=_carry_on, args=(monitor, customers), name="customers", daemon=True)
         production.start()
         with closing(monitor.store):
             try:
@@ -79,7 +83,18 @@ def _make_history(folder: Path, api_base: str, progress: Progress) -> None:
         shutil.copytree(aside, folder, dirs_exist_ok=True)
 
 
-def _carry_on(monitor: Monitor) -> None:
-    dice = Random()
+def _customers_of(monitor: Monitor) -> Callable[[], None]:
+    """They ask the simulated model directly, so that the first page need not wait for litellm's import."""
+    direct, dice = copy(monitor), Random()
+    direct.complete = SimulatedModel(PRESENT, seed=str(dice.random()))
+
+    def serve() -> None:
+        ingest(direct, serve_customers(direct, 2, timedelta(0), dice))
+        judge_traffic(direct)
+
+    return serve
+
+
+def _carry_on(monitor: Monitor, customers: Callable[[], None]) -> None:
     while not monitor.stopping.wait(CUSTOMERS_EVERY.total_seconds()):
-        guarded(monitor, "customers", lambda: ingest(monitor, serve_customers(monitor, 2, timedelta(0), dice)))
+        guarded(monitor, "customers", customers)

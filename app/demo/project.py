@@ -22,7 +22,7 @@ def simulated(scene: Scene, api_base: str, rounds: str, probes: str, anchors: st
     travel = _travel(scene, {"name": AGENT_MODEL, **endpoint}) | {
         "commit": scene.commit,
         "schedule": rounds,
-        "timeout": "10s",
+        "timeout": "20s",
         "traffic": {"sample": 0.5, "settle": "5s"},
     }
     return {
@@ -36,7 +36,7 @@ def simulated(scene: Scene, api_base: str, rounds: str, probes: str, anchors: st
 
 def real(model: str, api_base: str | None) -> Settings:
     """Someone pays for these calls, so they are few and capped."""
-    travel = _travel(PRESENT, {"name": model, "api_base": api_base}) | {"schedule": "15m", "concurrency": 4}
+    travel = _travel(PRESENT, {"name": model, "api_base": api_base}) | {"schedule": "15m"}
     return {"agents": {AGENT: travel}, "judge": {"model": model, "api_base": api_base}, "daily_budget_usd": 2}
 
 
@@ -56,5 +56,6 @@ def _travel(scene: Scene, model: Settings) -> Settings:
     return {
         "model": model | {"system": scene.system_prompt, "tools": "tools.yaml", "max_tokens": 1024},
         "golden": "golden.yaml",
+        "concurrency": 4,
         "rules": {"grounded": ["book.flight_id"]},
     }

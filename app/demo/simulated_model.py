@@ -23,7 +23,7 @@ PRICES = {AGENT_MODEL: Price(input=2.5, output=10), JUDGE_MODEL: Price(input=0.1
 
 SLIPS = 0.006  # of all steps
 HARD_SLIPS = {"No, wait": 0.2, "earliest": 0.05}  # by what makes the request hard
-GARBLES = 0.8  # of the swapped model's bookings
+GARBLES = 0.95  # of the swapped model's bookings
 STALLS, OVERLOADED_STALLS = 0.0005, 0.12  # of all calls
 JUDGE_SLIPS = 0.01
 
@@ -55,7 +55,7 @@ class SimulatedModel:
             served_model=f"{request.model.removeprefix('openai/')}-v1",
             input_tokens=words // 4 + 7 + 70 * len(request.tools),
             output_tokens=min(request.max_tokens, said // 4 + 1),
-            latency_ms=(250 + 4 * said) * dice.lognormvariate(0, 0.3),
+            latency_ms=(750 + 8 * said) * dice.lognormvariate(0, 0.3),
         )
         return replace(reply, cost_usd=Prices(PRICES).cost(reply, request.model))
 

@@ -64,6 +64,7 @@ def simulated(tmp_path_factory):
 def test_the_page_says_that_it_is_simulated_and_shows_the_open_incident(simulated):
     assert "simulated" in simulated.text.lower()
     assert "pass rate fell" in simulated.text
+    assert "no traffic" not in simulated.text
     assert '"level": "error"' not in simulated.log
 
 
