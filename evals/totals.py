@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from operator import neg
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .grade import JUDGE
 from .intervals import Estimate, mean, rate
@@ -59,7 +58,7 @@ class Totals(NamedTuple):
         return cls(*map(sum, zip(*parts, strict=True)))
 
     def negated(self) -> "Totals":
-        return Totals(*map(neg, self))
+        return Totals(*_negated(self))
 
     def estimate(self, metric: str) -> Estimate:
         """One of `METRICS`. Cost is in USD a run, and latency in milliseconds."""
@@ -94,7 +93,7 @@ class Tally(NamedTuple):
     squares: float = 0.0
 
     def negated(self) -> "Tally":
-        return Tally(*map(neg, self))
+        return Tally(*_negated(self))
 
     @property
     def rate(self) -> Estimate:
@@ -103,6 +102,10 @@ class Tally(NamedTuple):
     @property
     def latency(self) -> Estimate:
         return _not_negative(mean(self.total, self.squares, self.n - self.missing))
+
+
+def _negated(values: Iterable[Any]) -> list[Any]:
+    return [-value for value in values]
 
 
 def _not_negative(estimate: Estimate) -> Estimate:
