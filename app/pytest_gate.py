@@ -10,7 +10,7 @@ from ..evals.errors import CannotMeasure, InputError
 from ..evals.gate import Verdict
 from ..monitor.context import Monitor
 from ..monitor.gate import gated_agents, run_gate
-from .gate_reports import reasons, record, suite_text
+from .gate_reports import reasons, record, suite_text, why_unmeasured
 
 
 class ConfigFile(pytest.File):
@@ -83,6 +83,8 @@ class GateTest(pytest.Item):
     def _outcome(self) -> tuple[str, str]:
         verdict = self.parent.verdict()
         result = next((result for result in verdict.cases if result.case.task_id == self.task_id), None)
-        if result is None or not result.runs:
+        if not verdict.runs:  # pytest's summary shows only a message's first line
+            return "unmeasured", why_unmeasured(self.parent.name, verdict)
+        if result is None:
             return verdict.result if self.task_id is None else "unmeasured", suite_text(verdict)
         return result.state, "\n".join([*reasons(result), record(result)])

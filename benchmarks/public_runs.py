@@ -95,9 +95,8 @@ def pass_k(folder, cases_file):
     (folder / "coalmine.yaml").write_text(json.dumps({"agents": {"airline": {"golden": str(cases_file)}}}))
     coalmine(folder, "import", "runs.jsonl", "--json")
     (folder / "stored.jsonl").write_bytes(coalmine(folder, "export"))
-    return re.search(r"pass\^4 of scores\.reward: ([\d. ]+)", coalmine(folder, "grade", "stored.jsonl").decode())[
-        1
-    ].split()
+    summary = coalmine(folder, "grade", "stored.jsonl").decode()
+    return re.search(r"pass\^4 of scores\.reward: ([\d. ]+)", summary)[1].split()
 
 
 def main():

@@ -46,7 +46,7 @@ def test_an_agent_that_never_starts_is_an_error_and_no_failure(project):
     (project.folder / "coalmine.yaml").rename(project.folder / "staging.yaml")
     outcomes, output = run_pytest(project, "--coalmine-config=staging.yaml", "-k", "travel")
     assert [outcome for _, outcome in outcomes] == ["ERROR"] * 4
-    assert "never reached" in output
+    assert "travel could not be measured: the agent was never reached" in output
 
 
 def test_a_suite_that_does_not_ask_for_the_gate_loads_only_the_hooks(project):

@@ -90,6 +90,6 @@ def _save(monitor: "Monitor", agents: list[str], path: Path, trials: int | None,
         if not as_json:
             say(f"{name}: {passed} of {n} runs passed, over {count(len(tallies), 'case')}; saved to {path}")
         if never := [task_id for task_id, tally in tallies.items() if tally.n and not tally.passed]:
-            warn(f"{name}: these cases never passed, so the gate will accept their failure: {', '.join(never)}")
+            warn(f"{name}: these cases never passed, so they will fail the gate only if critical: {', '.join(never)}")
     if as_json:
         say_json({"baseline": str(path), "agents": saved})
