@@ -93,14 +93,14 @@ def _says(words: str, needle: str) -> bool:
     return needle in words and needle in _KEYS.sub("", words)
 
 
-def _candidates(scope: Scope, wanted: Wanted, before: Place | None) -> Select[Any]:
+def _candidates(scope: Scope, wanted: Wanted, before: Place | None) -> Select[*tuple[Any, ...]]:
     """What one index can answer narrows the query. The rest is a column, so that the limit bounds the work."""
     passed, outcome = OUTCOMES[wanted.outcome] if wanted.outcome else (None, true())
     by_source = [c.source == scope.source, *([] if passed is None else [c.passed == passed])]
     by_case = bool(wanted.item) and scope.source != "traffic"
     indexed, rest = ([c.task_id == wanted.item], by_source) if by_case else (by_source, [])
     fits = and_(outcome, *rest, *_labels(wanted, by_case))
-    query: Select[Any] = select(c.pk, fits.label("fits")).where(c.agent == scope.agent, *indexed)
+    query: Select[*tuple[Any, ...]] = select(c.pk, fits.label("fits")).where(c.agent == scope.agent, *indexed)
     if wanted.text:
         query = query.add_columns(cast(run_contents.c.contents, Text)).outerjoin_from(runs, run_contents)
     # One upper bound, since SQLite seeks by the first that it meets.

@@ -27,6 +27,10 @@ RANGES = {
     "all": ("All time", None),
 }
 DEFAULT_RANGE = "14d"
+RESETS = {  # what a change of these makes meaningless
+    "agent": ("source", "run", "case", "commit", "model", "before", "a", "b"),
+    "source": ("run", "case", "before"),
+}
 
 
 @dataclass(frozen=True)
@@ -98,6 +102,8 @@ def choose(
     asked = st.query_params.get(name)
     if asked and asked not in options and default is None:
         options = [asked, *options]  # a filter that matches nothing must not show everything
+    elif asked and asked not in options:
+        st.toast(f"The link's choice for “{label}” is not in this view, so this is another.", icon=":material/warning:")
     st.session_state[name] = asked if asked in options else default
     index = None if default is None else 0
     return st.selectbox(label, options, index, words, name, on_change=changed, args=(name, *resets), placeholder="Any")
@@ -136,16 +142,13 @@ def _lasting(
         st.toast(f"The link names an unknown {label.lower()}, so this is another.", icon=":material/warning:")
         asked = default or options[0]
     st.session_state[name] = kept[memory or name] = asked
-    resets = {"agent": ("source", "run", "case", "commit", "model", "before"), "source": ("case", "before")}.get(
-        name, ()
-    )
     st.selectbox(
         label,
         options,
         format_func=words,
         key=name,
         on_change=changed,
-        args=(name, *resets),
+        args=(name, *RESETS.get(name, ())),
         width=width,
         label_visibility="collapsed",
     )

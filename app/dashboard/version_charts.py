@@ -34,7 +34,8 @@ def by_version(found: Mapping[Label, Sequence[Version]], height: int = 280) -> N
 
 
 def _chart(shown: Sequence[Version], height: int) -> charts.Figure:
-    traces = [_trace(shown, "pass_rate", -0.12, "circle"), _trace(shown, "score", 0.12, "diamond")]
+    nudge = min(0.14, 0.02 * len(shown))
+    traces = [_trace(shown, "pass_rate", -nudge, "circle"), _trace(shown, "score", nudge, "diamond")]
     lows = (each.totals.estimate(metric).low or 0.0 for each in shown for metric in ("pass_rate", "score"))
     crowded = len(shown) > 11
     xaxis = {

@@ -13,4 +13,4 @@ def axis_range(metric: str, values: Iterable[float]) -> tuple[float, float]:
         return 0.0, 1.1 * max(known) or 1.0
     if metric in ("timeouts", "errors"):
         return 0.0, max(0.1, ceil(10 * max(known)) / 10)
-    return min(0.8, floor(5 * min(known)) / 5), 1.0
+    return min(0.8, floor(10 * min(known)) / 10), 1.0

@@ -42,7 +42,7 @@ def _drawing(report: Document, line: Timeline) -> dict[str, Any] | None:
         "zone": zone_name(view.until.astimezone(report.zone)),
         "this_week": x(report.since),
         "days": [(x(at), f"{at.day} {at:%b}") for at in midnights if at < view.until - timedelta(hours=4)],
-        "levels": [(y(level), f"{level:.0%}") for level in (low + (high - low) * part / 4 for part in range(5))],
+        "levels": [(y(it / 100), f"{it}%") for it in range(100, round(100 * low) - 1, -10 if low >= 0.5 else -20)],
         "incidents": [(x(it.onset_at), x(it.resolved_at or view.until), it.summary) for it in line.incidents],
         "marks": [(x(mark.at), mark.kind, mark.name) for mark in line.marks],
         "lines": [

@@ -71,6 +71,12 @@ def suspect_of(incident: Incident) -> tuple[str, str] | None:
     return suspect, explanation.headline.partition(f"{suspect}: ")[2] or explanation.headline
 
 
+def canary_twin(incident: Incident, alert: Alert) -> Alert | None:
+    """The same trouble in the canaries, whose runs share their input and so show best what changed."""
+    same = (each for each in incident.alerts if (each.agent, each.metric) == (alert.agent, alert.metric))
+    return next((each for each in same if (alert.source, each.source) == ("traffic", "canary")), None)
+
+
 def setting_of(monitor: Monitor, alert: Alert) -> Setting | None:
     """None for an alert that is not about an agent's runs, model or judge."""
     if alert.source == "monitor" or alert.agent not in monitor.config.agents:

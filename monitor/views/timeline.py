@@ -16,7 +16,7 @@ from ...store.trends import Group
 from ..context import Monitor
 from .view import HOUR, View
 
-MOST_POINTS = 100
+MOST_POINTS, FEWEST_POINTS, RUNS_A_POINT = 100, 30, 15
 
 
 class Point(NamedTuple):
@@ -64,8 +64,10 @@ class Timeline:
 
 
 def timeline(monitor: Monitor, view: View) -> Timeline:
-    step = view.step(MOST_POINTS)
     with monitor.store.read() as tx:
+        step = view.step(MOST_POINTS)
+        if view.source == "traffic":  # where it is thin, short periods would show only chance
+            step = max(step, view.step(max(FEWEST_POINTS, trends.total(tx, view.scope).runs // RUNS_A_POINT)))
         groups = trends.groups(tx, view.scope, ("version", "model_version"), step=max(step, HOUR))
         periods = _merged(groups) if step >= HOUR else series.of_rounds(tx, view.scope, step)
     marks = [mark for mark in _marks(groups) if view.since <= mark.at <= view.until]

@@ -68,7 +68,7 @@ def every_version(monitor: Monitor, view: View) -> dict[Label, list[Version]]:
 def compare_versions(monitor: Monitor, view: View, label: Label, before: str, after: str) -> Comparison:
     other: Label = "model_version" if label == "version" else "version"
     sides = [_by_case_and(monitor, view, other, {label: name}) for name in (before, after)]
-    found = compare(*(_summed(side) for side in sides))
+    found = compare(_summed(sides[0]), _summed(sides[1]))
     if len({name for side in sides for _, name in side if name}) < 2:
         return found
     old, new = ({key: totals for key, totals in side.items() if key[1]} for side in sides)

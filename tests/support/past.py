@@ -63,6 +63,7 @@ def live_hostile(monitor, clock, text):
     """As `break_with_a_commit`, with this text wherever a user or an agent can put some."""
     cases = [f"{text}{number}" for number in range(len(CASES))]
     words = {"agent": text, "input": text, "final_answer": text, "metadata": {text: text}, "scores": {text: 1}}
+    words |= {"history": [text]}
     words |= {"grades": {"judge": Grade("pass", 1.0, text)}}
     odd = [ToolCall(text, {text: text}, text, text), ToolCall("book", {"flight": text})]
     live(monitor, clock, 40, cases=cases, commit=f"{text}a", served_model=f"{text}a", **words)

@@ -15,6 +15,7 @@ from ....monitor.views.incident import (
     BrokenCase,
     Setting,
     all_incidents,
+    canary_twin,
     explanation_of,
     find_incident,
     setting_of,
@@ -41,9 +42,10 @@ def show(monitor: Monitor) -> None:
         parts.show("tags", tables.incident_tags(incident, now))
         _actions(monitor, incident)
         reader = zone_choice(monitor)
-    parts.show("title", incident.summary)
+    named = next((each for each in incident.alerts if each.id == asked != incident.id), None)
+    alert = named or incident.lead
+    parts.show("title", alert.summary)
     parts.refusal()
-    alert = next((each for each in incident.alerts if each.id == asked != incident.id), incident.lead)
     suspect = suspect_of(incident)
     parts.show("glance", _at_a_glance(reader, incident, alert), suspect and Cell(capital(suspect[0]), suspect[1]))
     setting = setting_of(monitor, alert)
@@ -53,6 +55,9 @@ def show(monitor: Monitor) -> None:
             _metric(reader, alert, setting)
         with right:
             _evidence(incident, alert)
+        twin = None if named else canary_twin(incident, alert)
+        if twin and (clearer := setting_of(monitor, twin)) and clearer.cases:
+            alert, setting = twin, clearer
         _cases(reader.of(setting.timeline.view), alert, setting.cases)
     else:
         _evidence(incident, alert)
@@ -156,13 +161,14 @@ def _cases(reader: Reader, alert: Alert, cases: list[BrokenCase]) -> None:
     ]
     table = Table("Cases that broke", [noun.capitalize(), "Before the onset", "Since the onset"], rows)
     changed = "changed" if alert.rule == "improvement" else "broke"
-    parts.table(
-        table,
-        f"{noun.capitalize()}s that {changed}",
-        f"{label(alert.metric)} in the runs nearest the onset, with re-runs.",
+    is_canary = alert.source == "canary"
+    aside = f"{label(alert.metric)} in the {alert.source} runs nearest the onset{', with re-runs' * is_canary}."
+    parts.table(table, f"{noun.capitalize()}s that {changed}", aside)
+    marked = (
+        "The calls that differ are marked." if is_canary else "Calls to tools that only one of them used are marked."
     )
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        parts.show("heading", "A good run and a bad one", "The calls that differ are marked.")
+        parts.show("heading", "A good run and a bad one", marked)
         with st.container(width=320):
             item = choose(noun.capitalize(), "case", list(by_item), cases[0].item, words=lambda it: it or "(none)")
     _side_by_side(reader, alert, by_item[item or ""])

@@ -86,11 +86,25 @@ def test_every_kind_of_alert_has_a_page(make_monitor, clock, changes, expected):
         assert ("Acknowledge" in [button.label for button in app.button]) == (each is alert)
 
 
+def test_trouble_in_traffic_is_shown_on_the_canaries_that_share_it(make_monitor, clock):
+    monitor = make_monitor(**PROJECT)
+    live(monitor, clock, 3)
+    first = an_alert(rule="drift", source="traffic", onset_at=clock.time, fired_at=clock.time, summary="traffic fell")
+    with monitor.store.write() as tx:
+        alerts.save(tx, [first, replace(first, id="a2", source="canary", fired_at=clock.time + HOUR, summary="too")])
+    live(monitor, clock, 3, broken=CASES[:1])
+    whole, own = (words_on(open_page(monitor, "incident", id=id)) for id in ("i1", "a1"))
+    assert whole.startswith("firing traffic fell")
+    assert ("Cases that broke" in whole, "differs" in whole, "Cases that broke" in own) == (True, True, False)
+
+
 def test_a_commit_is_not_blamed_for_the_model(make_monitor, clock):
     monitor = make_monitor(**PROJECT)
     live(monitor, clock, 5)
     live(monitor, clock, 5, broken=CASES[:4], commit="b" * 40, served_model="model-2")
-    shown = words_on(open_page(monitor, "versions"))
+    app = open_page(monitor, "versions", a="long-gone")
+    shown = words_on(app)
+    assert "“Before” is not in this view" in app.toast[0].value
     assert "bbbbbbb is worse than aaa1111, but the model version changed too" in shown
     assert "never ran with the same model version" in shown
 

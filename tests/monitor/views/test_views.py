@@ -88,6 +88,11 @@ def test_traffic_and_reruns_stay_out_of_the_canaries_figures(monitor, clock):
     assert (canary.runs, canary.passes, canary.timeouts, production.runs, production.timeouts) == (16, 16, 0, 1, 1)
 
 
+def test_thin_traffic_is_drawn_in_longer_periods(monitor, clock):
+    live(monitor, clock, 90, cases=[None], source="traffic")
+    assert [period.totals.runs for period in timeline(monitor, whole(monitor, "traffic")).periods] == [3] * 30
+
+
 def test_versions_come_in_order_of_first_appearance_and_a_return_is_marked(monitor, clock):
     for commit in ("zzz", "aaa", "zzz"):
         live(monitor, clock, 1, commit=commit, served_model=f"model-{commit}")
