@@ -17,7 +17,8 @@ _GAP = "[ .\u00a0\u202f\u2011\u2013-]"
 _NUMBERS = re.compile(rf"[+(0-9](?:(?:{_GAP}|[()/+]){{0,2}}[0-9]){{6,}}+")
 _NUMBER = re.compile(
     rf"""(?<![A-Za-z0-9_+])(?<![A-Za-z0-9][.-])(?:
-        (?P<card>\d{{14,19}} | \d{{4}}(?P<gap>{_GAP})(?:\d{{4}}(?P=gap)\d{{4}}(?P=gap)\d{{4}} | \d{{6}}(?P=gap)\d{{4,5}})
+        (?P<card>\d{{14,19}} | \d{{4}}(?P<gap>{_GAP})
+            (?:\d{{4}}(?P=gap)\d{{4}}(?P=gap)\d{{4}} | \d{{6}}(?P=gap)\d{{4,5}})
             (?:(?<=\d{{4}})(?P=gap)\d{{3}}(?!\d))?)
       | (?P<phone>(?:\+?1{_GAP}?)?(?:\(\d{{3}}\){_GAP}?|\d{{3}}[.-]|[2-9]\d\d{_GAP})\d{{3}}{_GAP}\d{{4}}
             | 1[3-9]\d{_GAP}\d{{4}}{_GAP}\d{{4}})
@@ -53,7 +54,8 @@ _KEY = re.compile(
     re.ASCII | re.VERBOSE,
 )
 _PRIVATE_KEY = re.compile(
-    r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?:[A-Za-z0-9+/=\s\\:,]|-(?!-))*+(?:-----END [A-Z ]{0,20}PRIVATE KEY-----)?"
+    r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?:[A-Za-z0-9+/=\s\\:,]|-(?!-))*+"
+    r"(?:-----END [A-Z ]{0,20}PRIVATE KEY-----)?"
 )
 _TOKEN = re.compile(r"[\w+/~-](?:\.?[\w+/~-]){15,}+={0,2}", re.ASCII)
 _TOKEN_BYTES = bytes(120 if re.match(r"[\w+/~.-]", chr(code), re.ASCII) else 32 for code in range(256))

@@ -62,7 +62,7 @@ class Shift(Generic[Key]):
 def difference(metric: str, before: Mapping[Key, Totals], after: Mapping[Key, Totals], z: float = Z) -> Difference:
     """The mean of the cases' differences, with Cochran's weights and the Mantel-Haenszel variance.
 
-    The cases are a fixed suite, so only the runs' own noise counts as doubt. With one run a side this is McNemar's test.
+    The cases are a fixed suite, so only the runs' own noise counts as doubt. With one run a side it is McNemar's test.
     """
     pairs = [(_sums(before[case], metric), _sums(after[case], metric)) for case in before if case in after]
     pairs = [(old, new) for old, new in pairs if old[0] and new[0]]
