@@ -18,6 +18,7 @@ from ..store.anchors import Anchor, Origin
 from ..store.database import Tx
 from ..store.sql import lock_agent
 from .context import Monitor
+from .find_run import find_run
 
 MOST_LABELLED = 200  # beside those of the file; every one is paid for in every judge round
 SAMPLE = 50
@@ -29,16 +30,8 @@ Frozen = tuple[Anchor, dict[str, Any]]
 
 def label(monitor: Monitor, agent: str | None, run_id: str, label: Label) -> AgentRun:
     """Give a stored run a person's label, which makes it an anchor. Without `agent`, the id must tell."""
-    names = [monitor.config.agent_named(agent)] if agent else list(monitor.config.agents)
     with monitor.store.write() as tx:
-        found = [run for name in names if (run := runs.get(tx, name, run_id))]
-        if not found:
-            raise InputError(f"no run has the id {run_id!r}; `coalmine export` and the Runs page show the ids")
-        if len(found) > 1:
-            raise InputError(
-                f"{' and '.join(str(run.agent) for run in found)} each have a run {run_id!r}; name the agent"
-            )
-        run = replace(found[0], label=label)
+        run = replace(find_run(monitor, tx, agent, run_id), label=label)
         if not has_contents(run) and run_id not in {anchor.id for anchor in anchors.of_agent(tx, str(run.agent))}:
             raise InputError(f"run {run_id!r} has no contents for a judge to read; retention may have removed them")
         runs.amend(tx, str(run.agent), run_id, label=label)

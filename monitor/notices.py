@@ -69,11 +69,11 @@ def announce(
     return alert
 
 
-def resolve(monitor: Monitor, tx: Tx, topic: Topic, *, at: datetime | None = None, notify: bool = True) -> None:
+def resolve(monitor: Monitor, tx: Tx, topic: Topic) -> None:
     alerts.lock(tx)
     last = alerts.latest(tx, topic)
     if last and last.state == "firing":
-        close(monitor, tx, [last], at or monitor.now())
+        close(monitor, tx, [last], monitor.now())
 
 
 def draft(tx: Tx, topic: Topic, summary: str, severity: Severity, at: datetime, onset_at: datetime | None) -> Alert:

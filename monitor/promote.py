@@ -18,9 +18,9 @@ from ..evals.matching import show
 from ..evals.pseudonyms import PSEUDONYM, pseudonyms_in
 from ..evals.rules import Rules
 from ..evals.run import AgentRun
-from ..store import runs as stored_runs
 from ..store.sql import lock
 from .context import Monitor
+from .find_run import find_run
 from .graders import graders_for
 
 _CALLS_SHOWN = 20
@@ -55,16 +55,11 @@ def draft(monitor: Monitor, agent: str | None, run_id: str, task_id: str | None 
 
 
 def _find(monitor: Monitor, agent: str | None, run_id: str) -> AgentRun:
-    agents = [monitor.config.agent_named(agent)] if agent else list(monitor.config.agents)
     with monitor.store.read() as tx:
-        found = [run for name in agents if (run := stored_runs.get(tx, name, run_id))]
-    if not found:
-        raise InputError(f"no run has the id {run_id!r}")
-    if len(found) > 1:
-        raise InputError(f"several agents have a run {run_id!r}; name one of {', '.join(str(r.agent) for r in found)}")
-    if not as_text(found[0].input or "").strip():
+        run = find_run(monitor, tx, agent, run_id)
+    if not as_text(run.input or "").strip():
         raise InputError(f"run {run_id} has no input: it was not captured, or retention has removed it")
-    return found[0]
+    return run
 
 
 def _file_of(monitor: Monitor, agent: str) -> Path | None:

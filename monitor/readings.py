@@ -1,12 +1,10 @@
 """The current values that are exported as metrics, read in one go."""
 
-from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import get_args
 
 from ..evals.run import Status
-from ..evals.totals import Totals
-from ..store import alerts, counters, judge_queue, outbox, rounds, runs, traces
+from ..store import alerts, counters, judge_queue, outbox, rounds, runs, series, traces
 from ..store.database import Tx
 from ..store.rounds import Round
 from .context import Monitor
@@ -18,7 +16,7 @@ from .workers import waiting_jobs
 class Readings:
     counters: dict[counters.Key, float]
     rounds: list[Round] = field(default_factory=list)
-    case_scores: dict[tuple[str, str], float | None] = field(default_factory=dict)
+    case_scores: dict[tuple[str, str], float] = field(default_factory=dict)
     versions: list[tuple[str, str, str]] = field(default_factory=list)  # agent, commit, served model
     judge_agreement: dict[str, float] = field(default_factory=dict)
     alerts: dict[tuple[str, str, str, str], int] = field(default_factory=dict)
@@ -78,12 +76,8 @@ def _read_agent(tx: Tx, monitor: Monitor, agent: str, found: Readings) -> None:
     }
     found.rounds += last.values()
     if "canary" in last:
-        by_case = defaultdict(list)
-        for run in runs.of_round(tx, agent, "canary", last["canary"].id):
-            by_case[run.task_id].append(Totals.of(run))
-        for task_id, totals in by_case.items():
-            if task_id:
-                found.case_scores[agent, task_id] = Totals.sum(totals).estimate("score").value
+        scores = series.case_scores(tx, agent, last["canary"].id)
+        found.case_scores |= {(agent, task_id): score for task_id, score in scores.items()}
     if last:
         newest = runs.newest(tx, agent, next(iter(last)), 20)  # a failed run may not know its model
         commit = next((run.commit for run in newest if run.commit), "unknown")

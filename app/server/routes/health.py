@@ -11,7 +11,8 @@ from ..metrics import Metrics
 router = APIRouter()
 
 
-@router.api_route("/healthz", methods=["GET", "HEAD"])
+@router.get("/healthz")
+@router.head("/healthz", include_in_schema=False)
 def healthz(request: Request) -> JSONResponse:
     """It needs no token, so it names the failing parts and no more."""
     failing = request.app.state.scheduler.failing_parts()
