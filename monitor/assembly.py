@@ -42,17 +42,20 @@ class Outcome(NamedTuple):
 
 def assemble(monitor: Monitor) -> None:
     """Work until nothing is due, a batch of each agent in turn."""
-    with monitor.store.read() as tx:
-        agents = [agent for agent in monitor.config.agents if traces.more_due_than(tx, agent, monitor.now(), 0)]
-    if not agents:
+    if not _with_due(monitor):
         return
     with turn(monitor.store, "assemble") as ours:
-        while ours and agents and not monitor.stopping.is_set():
-            agents = [agent for agent in monitor.config.agents if _assemble_some(monitor, agent)]
+        while ours and not monitor.stopping.is_set() and (agents := _with_due(monitor)):
+            for agent in agents:
+                _assemble_some(monitor, agent)
 
 
-def _assemble_some(monitor: Monitor, agent: str) -> bool:
-    """Whether any trace was due."""
+def _with_due(monitor: Monitor) -> list[str]:
+    with monitor.store.read() as tx:
+        return traces.with_due(tx, list(monitor.config.agents), monitor.now())
+
+
+def _assemble_some(monitor: Monitor, agent: str) -> None:
     with monitor.store.read() as tx:
         due = _within(traces.due(tx, agent, monitor.now(), BATCH), BATCH_BYTES)
     try:
@@ -62,7 +65,6 @@ def _assemble_some(monitor: Monitor, agent: str) -> bool:
     except Exception:  # one trace must not hold up the others for ever
         for trace in due:
             _assemble_or_drop(monitor, agent, trace)
-    return bool(due)
 
 
 def _assemble_or_drop(monitor: Monitor, agent: str, trace: Trace) -> None:

@@ -22,7 +22,7 @@ from .redaction import redactor_for
 AFTER_ROOT = timedelta(seconds=5)  # for spans and logs that were exported in another batch
 MOST_PIECES = 20_000  # of one trace
 MOST_BYTES = 64 * 2**20  # of one trace
-MOST_BEHIND = 100_000  # traces of one agent that are due
+MOST_BEHIND = 100_000  # traces that are due
 MOST_STRANGERS = 10  # unknown services that get a notice each
 
 
@@ -46,7 +46,7 @@ def quiet_period(has_ended: bool, settle: timedelta) -> timedelta:
 
 def _receive(monitor: Monitor, read: Callable[[Redact | None], Batch], has_roots: bool) -> Taken:
     with monitor.store.read() as tx:
-        if any(traces.more_due_than(tx, agent, monitor.now(), MOST_BEHIND) for agent in monitor.config.agents):
+        if traces.more_due_than(tx, list(monitor.config.agents), monitor.now(), MOST_BEHIND):
             raise StoreUnavailable("traces are arriving faster than they can be graded; send them again shortly")
     redactor = redactor_for(monitor)
     batch = read(redactor.value if redactor else None)

@@ -50,12 +50,17 @@ def enqueue(monitor: Monitor, tx: Tx, agent: str, runs: Sequence[AgentRun]) -> N
 
 def judge_traffic(monitor: Monitor) -> None:
     """Work through the queue, a few runs of each agent in turn."""
-    agents = [agent for agent in monitor.config.agents if _due(monitor, agent)]
+    agents = [agent for agent in _queued(monitor) if _due(monitor, agent)]
     if not agents:
         return
     with turn(monitor.store, "judge traffic") as ours:
         while ours and agents and not monitor.stopping.is_set():
-            agents = [agent for agent in monitor.config.agents if _judge_some(monitor, agent)]
+            agents = [agent for agent in _queued(monitor) if _judge_some(monitor, agent)]
+
+
+def _queued(monitor: Monitor) -> list[str]:
+    with monitor.store.read() as tx:
+        return sorted(judge_queue.agents(tx).intersection(monitor.config.agents))
 
 
 def _has_words(run: AgentRun) -> bool:

@@ -78,8 +78,13 @@ def due(tx: Tx, agent: str, now: datetime, limit: int) -> list[Trace]:
     return _read(tx, _TRACES.where(c.agent == agent, c.due_at <= now).order_by(c.due_at).limit(limit))
 
 
-def more_due_than(tx: Tx, agent: str, now: datetime, limit: int) -> bool:
-    return tx.scalar(select(c.pk).where(c.agent == agent, c.due_at <= now).offset(limit).limit(1)) is not None
+def more_due_than(tx: Tx, agents: Collection[str], now: datetime, limit: int) -> bool:
+    """Of these agents together."""
+    return tx.scalar(select(c.pk).where(c.agent.in_(agents), c.due_at <= now).offset(limit).limit(1)) is not None
+
+
+def with_due(tx: Tx, agents: Collection[str], now: datetime) -> list[str]:
+    return sorted(tx.scalars(select(c.agent).where(c.agent.in_(agents), c.due_at <= now).distinct()))
 
 
 def waiting(tx: Tx, agent: str) -> int:
