@@ -1,6 +1,6 @@
 """A scheduled round under `coalmine serve`, with a real local model as the agent and as the judge.
 
-    .venv/bin/python benchmarks/real_model.py FOLDER [--size 135M]
+    .venv/bin/python benchmarks/real_model.py FOLDER [--size 360M]
 
 FOLDER caches the model (see local_model.py). This checks the plumbing: so small a model is no fit judge, and its chat
 template offers it no tools.
@@ -61,7 +61,7 @@ def scheduled_round(folder, cases):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--size", choices=["135M", "360M"], default="360M")
+    parser.add_argument("--size", choices=["135M", "360M"], default="135M")
     arguments = parser.parse_args()
     with local_model.serve(arguments.folder, arguments.size) as api_base, tempfile.TemporaryDirectory() as folder:
         runs = scheduled_round(folder, write_project(Path(folder), api_base))
