@@ -43,8 +43,11 @@ class Scale:
         self._slack = np.array([SMALLEST_SCORE_CHANGE * metric.name.startswith(SENDERS) for metric in ranked])[:, None]
         self.tolerance = np.array([RANK_TOLERANCE if metric.ranked else TOLERANCE for metric in metrics])[:, None]
 
-    def tally(self, table: Array, batch: Batch, values: Array) -> Array:
-        """A tally of each result by itself. One that is missing, or has no reference yet, counts for nothing."""
+    def tally(self, table: Array, batch: Batch, values: Array, leeway: Array) -> Array:
+        """A tally of each result by itself. One that is missing, or has no reference yet, counts for nothing.
+
+        `leeway` widens `min_change`, in logs, for each direction and metric.
+        """
         known = np.isfinite(values)
         values = np.where(known, values, 0.0)
         results = np.empty((4, 2, *values.shape))
@@ -53,7 +56,8 @@ class Scale:
         if len(rows := self._ranked):
             ready = batch.per_result(table[REFERENCE_COUNT, 0, rows]) >= REFERENCE_SIZE
             signed = self._rank_sign * values[rows]
-            both = np.array([signed, signed * self._stretch - self._slack])
+            stretch = self._stretch * np.exp(-self._rank_sign * leeway[:, rows, None])
+            both = np.array([signed, signed * stretch - self._slack])
             reference = batch.per_result(table[REFERENCE, :, rows])
             results[PLAIN:, :, rows] = (reference[:, None] < both).sum(axis=0, dtype=np.uint8) / REFERENCE_SIZE
             if (early := known[rows] & ~ready).any():
@@ -75,6 +79,11 @@ class Scale:
                 learned[COUNT] = REFERENCE_SIZE
                 learned[VALUE] = reference.sum(axis=0) * self._sign[:, row, 0]
                 learned[PLAIN:] = (reference[:, None] < reference).sum(axis=(0, 1)) / (REFERENCE_SIZE - 1)
+
+
+def typical(table: Array) -> Array:
+    """For one metric's worse direction, each key's median reference value; 0 until it has them all."""
+    return np.asarray(np.median(table[REFERENCE], axis=0) * (table[REFERENCE_COUNT] >= REFERENCE_SIZE))
 
 
 def limits(badness: Array, count: Array, tolerance: Array | float, cases: int, warm: int) -> tuple[Array, Array]:

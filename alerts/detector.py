@@ -12,6 +12,7 @@ from . import bank, baseline, recovery
 from .alert import Rule
 from .baseline import HOPELESS
 from .change import Change
+from .daily import DailyShape
 from .ledger import (
     AGE,
     BAD,
@@ -65,6 +66,8 @@ class Detector:
         self._weights = np.array([WEIGHTS.get(metric.name, 1.0) for metric in metrics])
         self._lenient = np.array([metric.min_change > 0 for metric in metrics], bool)[:, None]
         self._enough = np.where(self._lenient & (not live), ENOUGH, np.inf)
+        shaped = [metric.name for metric in metrics if live and metric.min_change]
+        self._shapes = {name: DailyShape(state.get("shapes", {}).get(name)) for name in shaped}
         self._ledger = Ledger(len(metrics), state.get("keys", ()))
         self._each = np.zeros((SEEN + 1, 2, len(metrics)))
         self._began: float | None = state.get("began")
@@ -84,6 +87,7 @@ class Detector:
             "began": self._began,
             "cases": self._cases,
             "times": list(self._times),
+            "shapes": {name: shape.state() for name, shape in self._shapes.items()},
             "metrics": {name: [pack(array) for array in self._arrays(row, trail)] for name, row in self._rows.items()},
         }
 
@@ -109,16 +113,22 @@ class Detector:
             return []
         batch = self._ledger.batch(keys)
         table, each = self._ledger.table, self._each
-        results = self._scale.tally(table, batch, np.asarray(values, float).take(batch.order, axis=-1))
+        ordered = np.asarray(values, float).take(batch.order, axis=-1)
+        for name, shape in self._shapes.items():
+            row = self._rows[name]
+            shape.note(at, ordered[row], batch.per_result(baseline.typical(table[:, WORSE, row])))
+        results = self._scale.tally(table, batch, ordered, self._leeway(strict=False))
         if not partial:
             self._cases = len(batch.present)
         mean, limit, watched = self._limits()
         firing = each[FIRING, WORSE] > 0
-        changes = []
+        changes, strictly = [], results
+        if self._shapes and firing.any():  # on a copy, since a tally fills the references
+            strictly = self._scale.tally(table.copy(), batch, ordered, self._leeway(strict=True))
         for row in firing.nonzero()[0]:
             at_row = (WORSE, row)
             each[PROOF][at_row] = recovery.advance(
-                each[PROOF][at_row], table[:, *at_row], batch, results[:, *at_row], limit[at_row], watched[at_row]
+                each[PROOF][at_row], table[:, *at_row], batch, strictly[:, *at_row], limit[at_row], watched[at_row]
             )
             if each[PROOF][at_row] >= recovery.PROOF:
                 changes.append(self._resolve(row, at))
@@ -150,7 +160,7 @@ class Detector:
             logs *= (FIRST_DAYS_RUNS / np.maximum(sums[COUNT], FIRST_DAYS_RUNS))[:, None]
         total, blip = bank.settle(each[SUITE], table, logs, betting, not rerun, FADE[self._live])
         each[BLIPS] = (each[BLIPS] + 1) * blip
-        if self._live:  # `min_change` is allowance enough, and a rise past it would be taken for a swing
+        if self._live:  # metrics with a `min_change` have a daily shape instead: a rise would be taken for a swing
             baseline.note_swing(each[SWING], tally, mean, betting & ~(blip | firing)[..., None] & ~self._lenient)
 
         threshold = max(self._weights[each[SEEN, WORSE] > 0].sum(), 1) / (allowance * self._weights)
@@ -167,6 +177,12 @@ class Detector:
             for row in over.any(axis=0).nonzero()[0]:
                 changes += self._conclude(row, WORSE if over[WORSE, row] else BETTER)
         return changes
+
+    def _leeway(self, strict: bool) -> Array:
+        leeway = np.zeros((2, len(self.metrics)))
+        for name, shape in self._shapes.items():
+            leeway[:, self._rows[name]] = shape.leeway(strict)
+        return leeway
 
     def _limits(self) -> tuple[Array, Array, Mask]:
         """Each case's usual badness, its limit, and whether it is watched."""

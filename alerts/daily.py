@@ -1,0 +1,59 @@
+"""How traffic's cost and latency usually rise and fall through the day, so that a daily peak does not page."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+
+from .ledger import Array, pack, unpack
+
+DAYS = 7
+HOURS = DAYS * 24 + 2  # with the present hour, and a neighbour for the oldest
+NEAR = 3  # hours around this one on an earlier day: a peak may come a little early or late
+SURE = 2.0  # standard errors that an hour has to stand out by
+
+
+class DailyShape:
+    """One metric's last week. Each hour is set against its own day, so a lasting rise never becomes part of it."""
+
+    def __init__(self, state: Mapping[str, Any] | None = None) -> None:
+        self._hour: int = state["hour"] if state else 0
+        # The count, sum and sum of squares of each hour's logs, with the present hour last.
+        self._sums = unpack(state["sums"], (3, HOURS)).copy() if state else np.zeros((3, HOURS))
+        self._usual = _usual(self._sums)
+
+    def state(self) -> dict[str, Any]:
+        return {"hour": self._hour, "sums": pack(self._sums)}
+
+    def note(self, at: datetime, values: Array, typical: Array) -> None:
+        """Take a round's values, each with the typical one of its key."""
+        if (passed := int(at.timestamp() // 3600) - self._hour) > 0:
+            self._sums = np.roll(self._sums, -min(passed, HOURS), axis=1)
+            self._sums[:, -passed:] = 0
+            self._hour, self._usual = self._hour + passed, _usual(self._sums)
+        known = np.isfinite(values) & (values > 0) & (typical > 0)
+        logs = np.log(values[known] / typical[known])
+        self._sums[:, -1] += len(logs), logs.sum(), (logs**2).sum()
+
+    def leeway(self, strict: bool) -> tuple[float, float]:
+        """In logs, how far a value may now lie above its normal range, and how far below.
+
+        `strict` is for judging a recovery, which neither a daily trough nor the edge of a peak may pass for.
+        """
+        peaks, troughs = self._usual
+        return float(peaks.min() - troughs.max() if strict else peaks.max()), float(troughs.max())
+
+
+def _usual(sums: Array) -> Array:
+    """For the hours near this one: how far they stood above their day on most days, and how far below."""
+    count, total, squares = sums[:, : DAYS * 24].reshape(3, DAYS, 24)  # each day begins with those hours
+    level = total / np.maximum(count, 1)
+    variance = max((squares - total * level).sum(), 0) / max(count.sum() - np.count_nonzero(count), 1)
+    shifts = level - total.sum(axis=1, keepdims=True) / np.maximum(count.sum(axis=1, keepdims=True), 1)
+    usual = np.zeros((2, NEAR))
+    for hour in range(NEAR):
+        if (seen := count[:, hour] > 0).any():
+            shift, doubt = shifts[seen, hour], SURE * np.sqrt(variance / count[seen, hour])
+            usual[:, hour] = np.quantile([shift - doubt, -shift - doubt], 0.5, axis=1, method="lower")
+    return usual.clip(min=0)
