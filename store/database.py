@@ -17,6 +17,15 @@ from .migrate import upgrade
 Tx = Connection
 
 PATIENCE = 30  # seconds that a writer waits for its turn
+_PRAGMAS = (
+    "journal_mode=WAL",
+    "synchronous=FULL",
+    "foreign_keys=ON",
+    "journal_size_limit=67108864",
+    # Random ids touch hundreds of index pages in a batch. By default each is spilled, and copied at every commit.
+    "cache_size=-8000",
+    "wal_autocheckpoint=12000",
+)
 
 
 class StoreUnavailable(CannotMeasure):
@@ -128,7 +137,7 @@ def _sqlite(url: URL) -> Engine:
 
     @event.listens_for(engine, "connect")
     def configure(connection: Any, _: object) -> None:
-        for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "journal_size_limit=67108864"):
+        for pragma in _PRAGMAS:
             connection.execute(f"PRAGMA {pragma}")
 
     return engine
