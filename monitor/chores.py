@@ -27,13 +27,21 @@ class Chore(NamedTuple):
     on_workers_too: bool = False
 
 
+def spaced(monitor: Monitor, seconds: float) -> float:
+    """The period of a look that each agent gets. It grows with their number, or idle looks would fill the process."""
+    return seconds * max(1, len(monitor.config.agents) / 10)
+
+
 def chores(monitor: Monitor) -> list[Chore]:
     return [
         Chore("deliver", 1, partial(deliver, wait=False)),
-        *(Chore(f"assess {agent}", 3, partial(assess, agent=agent)) for agent in monitor.config.agents),
+        *(
+            Chore(f"assess {agent}", spaced(monitor, 3), partial(assess, agent=agent))
+            for agent in monitor.config.agents
+        ),
         Chore("assemble", 1, assemble),
         Chore("judge traffic", 2, judge_traffic, on_workers_too=True),
-        Chore("cases", 5, check_cases),
+        Chore("cases", spaced(monitor, 5), check_cases),
         Chore("silence", 60, check_silence),
         Chore("reminders", 60, remind),
         Chore("budget", 60, check_budget),

@@ -13,14 +13,14 @@ from apscheduler.triggers.base import BaseTrigger
 from ..store import checkpoints
 from ..store.database import StoreUnavailable
 from .channel_health import beat
-from .chores import chores
+from .chores import chores, spaced
 from .config import Schedule
 from .context import Monitor
 from .duties import Duty, do_if_due, due_slot, duties, guarded
 from .workers import CHECKS, hand_over, workers_alive
 
 # A duty is also looked at between its times: another process may have died in the middle of it.
-RECHECK = timedelta(seconds=5)
+RECHECK_SECONDS = 5
 PULSE_SECONDS = 5
 SILENT_SECONDS = 60
 
@@ -38,7 +38,9 @@ class Scheduler:
             if chore.on_workers_too or not worker
         ]
         if not worker:
-            jobs += [(duty.name, partial(self._attend, duty), _OnSchedule(duty.schedule)) for duty in duties(monitor)]
+            recheck = timedelta(seconds=spaced(monitor, RECHECK_SECONDS))
+            for duty in duties(monitor):
+                jobs.append((duty.name, partial(self._attend, duty), _OnSchedule(duty.schedule, recheck)))
             jobs += [("pulse", self._pulse, _Every(PULSE_SECONDS)), ("heartbeat", self._heartbeat, _Every(60))]
         self._clock = BackgroundScheduler(
             executors={"default": ThreadPoolExecutor(len(jobs) + 1)},  # a slow round holds up nothing else
@@ -100,8 +102,8 @@ class _Every(BaseTrigger):  # type: ignore[misc]
 
 
 class _OnSchedule(BaseTrigger):  # type: ignore[misc]
-    def __init__(self, schedule: Schedule) -> None:
-        self.schedule = schedule
+    def __init__(self, schedule: Schedule, recheck: timedelta) -> None:
+        self.schedule, self.recheck = schedule, recheck
 
     def get_next_fire_time(self, previous: datetime | None, now: datetime) -> datetime:
-        return min(self.schedule.next_after(now), now + RECHECK) if previous else now
+        return min(self.schedule.next_after(now), now + self.recheck) if previous else now
