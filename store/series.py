@@ -1,6 +1,8 @@
 """Sums for charts: finer than the roll-ups' hour, and leaner than their groups."""
 
+from collections import defaultdict
 from datetime import UTC, datetime
+from statistics import fmean
 from typing import NamedTuple
 
 from sqlalchemy import BigInteger, cast, extract, func, select
@@ -64,8 +66,12 @@ def of_cases(tx: Tx, scope: Scope, step: int) -> list[CasePeriod]:
 def case_scores(tx: Tx, agent: str, round_id: str) -> dict[str, float]:
     """Each scored case's mean in one canary round."""
     c = runs.c
-    query = select(c.task_id, func.avg(c.score)).where(c.agent == agent, c.source == "canary", c.round_id == round_id)
-    return {case: score for case, score in tx.execute(query.group_by(c.task_id)) if case and score is not None}
+    query = select(c.task_id, c.score).where(c.agent == agent, c.source == "canary", c.round_id == round_id)
+    scores = defaultdict(list)  # to save itself a sort, SQLite would answer GROUP BY by reading all the agent's runs
+    for case, score in tx.execute(query):
+        if case and score is not None:
+            scores[case].append(score)
+    return {case: fmean(each) for case, each in scores.items()}
 
 
 def labels(tx: Tx, scope: Scope) -> list[list[str]]:
