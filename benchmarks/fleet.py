@@ -1,10 +1,9 @@
-"""100 agents and 10 million runs a day, for five minutes, on one `serve`, one worker and a PostgreSQL of its own.
+"""100 agents and 10 million runs a day, for five minutes, on one `serve` and a PostgreSQL of its own.
 
     .venv/bin/python benchmarks/fleet.py [SECONDS]
 
 Each agent exports the simulated 10-span traces of ingest_speed.py every 5 s, as an OpenTelemetry SDK does. The judge
-sees 1% of them. Each also runs 10 judged canaries every 5 minutes, which is as many as 30 every 15. The
-traffic begins when the first round is over.
+sees 1% of them. Each also runs 10 judged canaries every 5 minutes, which is as many as 30 every 15.
 """
 
 import json
@@ -13,7 +12,6 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import httpx
@@ -25,7 +23,7 @@ from stand_ins import judge_at, stand_ins, write_project
 
 sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
 from postgres import Postgres
-from programs import COALMINE, running, serving, wait_for
+from programs import serving, wait_for
 
 AGENTS, EXPORT_SECONDS, TRACES_AN_EXPORT, CASES = 100, 5, 6, 10
 NAMES = [f"agent-{number:03}" for number in range(AGENTS)]
@@ -59,56 +57,47 @@ def cpu_seconds(process):
     return sum(sum(each.cpu_times()[:4]) for each in [process, *process.children()])
 
 
-@contextmanager
-def deployment():
-    """Yields a client of `serve`, a connection to the database, and the three processes by name."""
-    with ExitStack() as stack:
-        url, postgres = stack.enter_context(stand_ins(0.2)), stack.enter_context(Postgres(durable=True))
-        folder, address = Path(stack.enter_context(tempfile.TemporaryDirectory())), postgres.new_database()
-        write_fleet(folder, url, address)
-        worker = stack.enter_context(running([*COALMINE, "worker", "--jobs", 8], folder, {"TMPDIR": str(folder)}))
-        wait_for((folder / "coalmine-worker-alive").exists)
-        server = stack.enter_context(serving(folder))
-        headers = {"Content-Type": "application/x-protobuf"}
-        client = stack.enter_context(httpx.Client(base_url=server.url, headers=headers, timeout=120))
-        database = stack.enter_context(psycopg.connect(address, autocommit=True))
-        engine = psutil.Process(database.info.backend_pid).parent()
-        yield (
-            client,
-            database,
-            {"serve": psutil.Process(server.pid), "worker": psutil.Process(worker.pid), "postgres": engine},
-        )
-
-
 def measure(seconds=300):
-    body, exports, sent = an_export(), seconds * AGENTS // EXPORT_SECONDS, []
-    traces = exports * TRACES_AN_EXPORT
-    with deployment() as (client, database, processes), ThreadPoolExecutor(AGENTS) as senders:
+    exports = seconds * AGENTS // EXPORT_SECONDS
+    with stand_ins(0.2) as url, Postgres(durable=True) as postgres, tempfile.TemporaryDirectory() as folder:
+        write_fleet(Path(folder), url, address := postgres.new_database())
+        with (
+            serving(Path(folder)) as server,
+            httpx.Client(
+                base_url=server.url, headers={"Content-Type": "application/x-protobuf"}, timeout=120
+            ) as client,
+            psycopg.connect(address, autocommit=True) as database,
+            ThreadPoolExecutor(AGENTS) as senders,
+        ):
 
-        def count(where):
-            return database.execute(f"SELECT count(*) FROM {where}").fetchone()[0]
+            def ask(query):
+                return database.execute(query).fetchone()[0]
 
-        wait_for(lambda: time.sleep(1) or count("rounds WHERE assessed") >= AGENTS, "the first round", 600)
-        before, started = {name: cpu_seconds(process) for name, process in processes.items()}, time.perf_counter()
-        for number in range(exports):
-            time.sleep(max(0, started + number * EXPORT_SECONDS / AGENTS - time.perf_counter()))
-            sent.append(senders.submit(send, client, body, number))
-        scrape = client.get("/metrics").raise_for_status()
-        waits = [each.result() for each in sent]
-        wait_for(lambda: time.sleep(1) or count("runs WHERE source = 'traffic'") == traces, "the runs", 600)
-        taken = time.perf_counter() - started
-        assert not count("runs WHERE source = 'canary' AND status <> 'ok'")
-        sizes = database.execute("SELECT relname, pg_total_relation_size(relid) FROM pg_stat_user_tables")
-        return {
-            "offered_runs_a_second": traces / seconds,
-            "last_run_stored_after_seconds": taken - seconds,
-            "export_seconds_median": statistics.median(waits),
-            "export_seconds_slowest": max(waits),
-            "scrape_seconds": scrape.elapsed.total_seconds(),
-            "cores": {name: (cpu_seconds(process) - before[name]) / taken for name, process in processes.items()},
-            "megabytes": {name: processes[name].memory_info().rss / 1e6 for name in ("serve", "worker")},
-            "bytes_a_run": {table: size / traces for table, size in sorted(sizes) if size > 20 * traces},
-        }
+            serve, engine = psutil.Process(server.pid), psutil.Process(ask("SELECT pg_backend_pid()")).parent()
+            body, sent, started = an_export(), [], time.perf_counter()
+            before = cpu_seconds(serve), cpu_seconds(engine)
+            for number in range(exports):
+                time.sleep(max(0, started + number * EXPORT_SECONDS / AGENTS - time.perf_counter()))
+                sent.append(senders.submit(send, client, body, number))
+            scrape = client.get("/metrics").raise_for_status()
+            waits = [each.result() for each in sent]
+            traces = exports * TRACES_AN_EXPORT
+            wait_for(lambda: ask("SELECT count(*) FROM runs WHERE source = 'traffic'") == traces, "the runs", 900)
+            taken = time.perf_counter() - started
+            assert ask("SELECT count(DISTINCT agent) FROM runs WHERE source = 'canary'") == AGENTS
+            assert not ask("SELECT count(*) FROM runs WHERE source = 'canary' AND status <> 'ok'")
+            sizes = database.execute("SELECT relname, pg_total_relation_size(relid) FROM pg_stat_user_tables")
+            return {
+                "offered_runs_a_second": traces / seconds,
+                "last_run_stored_after_seconds": taken - seconds,
+                "export_seconds_median": statistics.median(waits),
+                "export_seconds_slowest": max(waits),
+                "scrape_seconds": scrape.elapsed.total_seconds(),
+                "serve_cores": (cpu_seconds(serve) - before[0]) / taken,
+                "postgres_cores": (cpu_seconds(engine) - before[1]) / taken,
+                "serve_megabytes": serve.memory_info().rss / 1e6,
+                "bytes_a_run": {table: size / traces for table, size in sorted(sizes) if size > 20 * traces},
+            }
 
 
 if __name__ == "__main__":
