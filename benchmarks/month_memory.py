@@ -40,7 +40,8 @@ def measure():
                     client.get(path).raise_for_status()
                 megabytes[(now - start).days] = psutil.Process().memory_info().rss / 1e6
         with monitor.store.read() as tx:
-            judged = sum(round.totals.judged for round in rounds.between(tx, "travel", "canary"))
+            # The stand-in's real latency wanders with the machine's load, and draws some re-runs.
+            judged = sum(round.totals.judged for round in rounds.between(tx, "travel", "canary") if not round.rerun)
     assert judged == DAYS * ROUNDS_A_DAY * CASES
     return {f"day_{day}_megabytes": megabytes[day] for day in (1, 10, 20, 30)}
 
