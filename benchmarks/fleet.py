@@ -17,7 +17,7 @@ from pathlib import Path
 import httpx
 import psutil
 import psycopg
-from ingest_speed import RULES, SPANS_A_TRACE, request, template
+from ingest_speed import RULES, SPANS_A_TRACE, send, template
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 from stand_ins import judge_at, stand_ins, write_project
 
@@ -43,13 +43,10 @@ def an_export():
     return data.SerializeToString()
 
 
-def send(client, body, number):
+def timed_send(client, body, number):
     """Seconds until it was taken."""
     started = time.perf_counter()
-    content = request(body.replace(NAMES[0].encode(), NAMES[number % AGENTS].encode()), number)
-    while (answer := client.post("/v1/traces", content=content)).status_code in (429, 503):
-        time.sleep(float(answer.headers["Retry-After"]))
-    assert (answer.status_code, answer.content) == (200, b"")
+    send(client, body.replace(NAMES[0].encode(), NAMES[number % AGENTS].encode()), number)
     return time.perf_counter() - started
 
 
@@ -78,7 +75,7 @@ def measure(seconds=300):
             before = cpu_seconds(serve), cpu_seconds(engine)
             for number in range(exports):
                 time.sleep(max(0, started + number * EXPORT_SECONDS / AGENTS - time.perf_counter()))
-                sent.append(senders.submit(send, client, body, number))
+                sent.append(senders.submit(timed_send, client, body, number))
             scrape = client.get("/metrics").raise_for_status()
             waits = [each.result() for each in sent]
             traces = exports * TRACES_AN_EXPORT
