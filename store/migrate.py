@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sqlalchemy import Connection, inspect, text
+from sqlalchemy import Column, Connection, MetaData, PrimaryKeyConstraint, String, Table, inspect, select
 
 from ..evals.errors import InputError
 from .sql import lock
@@ -14,6 +14,12 @@ if TYPE_CHECKING:
 
 SCRIPTS = Path(__file__).parent / "migrations"
 VERSION_TABLE = "coalmine_version"
+_VERSION = Table(
+    VERSION_TABLE,
+    MetaData(),
+    Column("version_num", String(32)),
+    PrimaryKeyConstraint("version_num", name=f"{VERSION_TABLE}_pkc"),
+)
 
 
 def revisions() -> list[str]:
@@ -32,19 +38,33 @@ def upgrade(store: "Store") -> None:
             f"the database {store.url.database} was written by a newer Coalmine (its format is {found}, and this "
             f"release reads up to {known[-1]}). Upgrade Coalmine; the database was not changed."
         )
-    from alembic import command, config
-
     with store.write() as tx:
         lock(tx, "migration")  # several processes may start at once
-        if _revision(tx) is None and (taken := set(schema().tables).intersection(inspect(tx).get_table_names())):
+        if _revision(tx) is not None:
+            run_scripts(tx)
+        elif taken := set(schema().tables).intersection(inspect(tx).get_table_names()):
             raise InputError(f"{store.url.database} is not a Coalmine database, and has its own table {min(taken)}")
-        settings = config.Config(attributes={"connection": tx})
-        settings.set_main_option("script_location", str(SCRIPTS).replace("%", "%%"))
-        command.upgrade(settings, "head")
+        else:
+            _create(tx, known[-1])
+
+
+def run_scripts(tx: Connection) -> None:
+    from alembic import command, config
+
+    settings = config.Config(attributes={"connection": tx})
+    settings.set_main_option("script_location", str(SCRIPTS).replace("%", "%%"))
+    command.upgrade(settings, "head")
+
+
+def _create(tx: Connection, revision: str) -> None:
+    """What all the scripts would give, without the time that Alembic takes to import."""
+    schema().create_all(tx, checkfirst=False)
+    _VERSION.create(tx, checkfirst=True)
+    tx.execute(_VERSION.insert().values(version_num=revision))
 
 
 def _revision(tx: Connection) -> str | None:
     if not inspect(tx).has_table(VERSION_TABLE):
         return None
-    found: str | None = tx.scalar(text(f"SELECT version_num FROM {VERSION_TABLE}"))
+    found: str | None = tx.scalar(select(_VERSION))
     return found

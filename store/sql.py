@@ -3,17 +3,29 @@
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from hashlib import blake2b
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from sqlalchemy import Connection, Table, func, select
-from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.dialects import sqlite
+
+if TYPE_CHECKING:
+    from sqlalchemy.dialects import postgresql
 
 Names = tuple[str, ...]
+Insert: TypeAlias = "postgresql.Insert | sqlite.Insert"
 
 
-def insert(tx: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
+def insert(tx: Connection, table: Table) -> Insert:
     """An INSERT that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
-    return postgresql.insert(table) if _is_postgres(tx) else sqlite.insert(table)
+    return _insert(_is_postgres(tx), table)
+
+
+def _insert(is_postgres: bool, table: Table) -> Insert:
+    if not is_postgres:
+        return sqlite.insert(table)
+    from sqlalchemy.dialects import postgresql  # slow to import
+
+    return postgresql.insert(table)
 
 
 def upsert(
@@ -35,8 +47,8 @@ def upsert(
 @cache  # building the statement takes longer than running it
 def _upsert(
     is_postgres: bool, table: Table, key: Names, replace: Names, add: Names, lowest: Names, highest: Names
-) -> postgresql.Insert | sqlite.Insert:
-    statement = postgresql.insert(table) if is_postgres else sqlite.insert(table)
+) -> Insert:
+    statement = _insert(is_postgres, table)
     old, new = table.c, statement.excluded
     least, greatest = (func.least, func.greatest) if is_postgres else (func.min, func.max)
     changes: dict[str, Any] = {

@@ -1,25 +1,65 @@
+import shutil
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import timedelta
 
 import pytest
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
 from clock import START
 from programs import coalmine, free_port
 from sqlalchemy import text
 
 from coalmine.evals.errors import InputError
-from coalmine.store import leases
+from coalmine.store import leases, migrate
 from coalmine.store.database import Store, StoreUnavailable
-from coalmine.store.migrate import VERSION_TABLE
+from coalmine.store.migrate import VERSION_TABLE, run_scripts
 from coalmine.store.tables import schema
 
+SQLITE_SCHEMA = ["SELECT sql FROM sqlite_master WHERE sql IS NOT NULL"]
+POSTGRES_SCHEMA = [
+    "SELECT indexdef FROM pg_indexes WHERE schemaname = 'public'",
+    "SELECT concat_ws(' ', conname, pg_get_constraintdef(oid)) FROM pg_constraint"
+    " WHERE connamespace = 'public'::regnamespace",
+    "SELECT concat_ws(' ', table_name, column_name, data_type, character_maximum_length, is_nullable, column_default)"
+    " FROM information_schema.columns WHERE table_schema = 'public'",
+]
 
-def test_the_migrations_give_the_schema_that_the_tables_describe(store):
+
+def described(store):
+    """Every table, index and constraint as the database itself has it, in no order of columns."""
     with store.read() as tx:
-        assert compare_metadata(MigrationContext.configure(tx, opts={"version_table": VERSION_TABLE}), schema()) == []
+        parts = [
+            part
+            for query in (POSTGRES_SCHEMA if store.is_postgres else SQLITE_SCHEMA)
+            for part in tx.scalars(text(query))
+        ]
+        revision = tx.scalar(text(f"SELECT version_num FROM {VERSION_TABLE}"))
+    return revision, sorted(sorted(line.strip(", \t") for line in part.splitlines()) for part in parts)
+
+
+def test_the_migrations_give_the_schema_that_a_new_database_has(store):
+    new = described(store)
+    with store.write() as tx:
+        schema().drop_all(tx)
+        tx.execute(text(f"DROP TABLE {VERSION_TABLE}"))
+        run_scripts(tx)
+    assert len(new[1]) > len(schema().tables)
+    assert described(store) == new
+
+
+def test_a_database_from_an_older_release_is_migrated_and_keeps_its_rows(store, database, tmp_path, monkeypatch):
+    latest = migrate.revisions()[-1]
+    scripts = shutil.copytree(migrate.SCRIPTS, tmp_path / "scripts")
+    (scripts / "versions" / "9000_next.py").write_text(
+        f"from alembic import op\nrevision, down_revision = '9000', '{latest}'\n"
+        "def upgrade(): op.execute('ALTER TABLE leases ADD COLUMN note TEXT')\n"
+    )
+    with store.write() as tx:
+        leases.take(tx, "round", "a", START, START + timedelta(seconds=10))
+    monkeypatch.setattr(migrate, "SCRIPTS", scripts)
+    with closing(Store(database)) as upgraded, upgraded.read() as tx:
+        assert tx.execute(text("SELECT holder, note FROM leases")).all() == [("a", None)]
+        assert tx.scalar(text(f"SELECT version_num FROM {VERSION_TABLE}")) == "9000"
 
 
 def test_a_database_from_a_newer_release_is_refused_and_left_alone(store, database):
