@@ -1,6 +1,7 @@
 """Adding a case to a golden file, and leaving the rest of it as its author wrote it."""
 
 import csv
+import gzip
 import io
 import json
 import os
@@ -19,7 +20,8 @@ from ..evals.case import Case
 from ..evals.errors import InputError
 from . import spreadsheets
 from .golden import load_cases
-from .text_files import read_text
+from .json_files import gunzip
+from .text_files import read_text, suffix_of
 
 _WIDTH = 116
 
@@ -29,15 +31,16 @@ def add_case(path: Path, case: Mapping[str, Any], notes: Sequence[str]) -> None:
     try:
         if path.exists() and not os.access(path, os.W_OK):
             raise PermissionError(0, "it is read-only")
-        before, old = (load_cases(path), path.read_bytes()) if path.exists() else ([], b"")
+        before, old = (load_cases(path), gunzip(path.read_bytes())) if path.exists() else ([], b"")
         text = _with_case(path, read_text(path) if old else "", case, notes)
-        encoding = "utf-8-sig" if old.startswith(BOM_UTF8) else "utf-8"
+        text = text.replace("\n", "\r\n") if b"\r\n" in old else text
+        new = text.encode("utf-8-sig" if old.startswith(BOM_UTF8) else "utf-8")
         target = path.resolve()
-        with NamedTemporaryFile(dir=target.parent, prefix=".", suffix=path.suffix, delete=False) as file:
+        with NamedTemporaryFile(dir=target.parent, prefix=".", suffix=suffix_of(path), delete=False) as file:
             draft = Path(file.name)
         try:
-            with draft.open("w", encoding=encoding, newline="\r\n" if b"\r\n" in old else "\n") as out:
-                out.write(text)
+            with draft.open("wb") as out:
+                out.write(gzip.compress(new) if path.suffix.lower() == ".gz" else new)
                 out.flush()
                 os.fsync(out.fileno())
             _check(draft, [*before, Case.from_dict(case)], path)
@@ -83,7 +86,7 @@ def _check(draft: Path, expected: list[Case], path: Path) -> None:
 
 
 def _with_case(path: Path, text: str, case: Mapping[str, Any], notes: Sequence[str]) -> str:
-    suffix = path.suffix.lower()
+    suffix = suffix_of(path)
     if suffix in spreadsheets.SUFFIXES:
         return _to_csv(path, text, case)
     if suffix in (".json", ".jsonl", ".ndjson"):
@@ -131,7 +134,7 @@ def _to_yaml(text: str, case: Mapping[str, Any], notes: Sequence[str]) -> str:
 
 
 def _to_csv(path: Path, text: str, case: Mapping[str, Any]) -> str:
-    separator, line, header = "\t" if path.suffix.lower() == ".tsv" else ",", 1, ["task_id", "input"]
+    separator, line, header = "\t" if suffix_of(path) == ".tsv" else ",", 1, ["task_id", "input"]
     if text:
         separator, line, header = spreadsheets.find_header(path, text, header)
     lines = _ended(text or separator.join(header)).split("\n")

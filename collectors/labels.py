@@ -15,6 +15,7 @@ from . import spreadsheets
 from .json_files import Entry, Problem, read_json
 from .json_values import as_text, capped, clean
 from .records import parse_record
+from .text_files import suffix_of
 
 _PASS = ("pass", "passed", "p", "true", "t", "yes", "y", "good", "ok", "correct")
 _FAIL = ("fail", "failed", "f", "false", "no", "n", "bad", "wrong", "incorrect")
@@ -107,7 +108,7 @@ def _cell(row: Mapping[str, Any], column: str) -> Label | None:
 
 
 def _is_spreadsheet(path: Path) -> bool:
-    return Path(path.name.lower().removesuffix(".gz")).suffix in spreadsheets.SUFFIXES
+    return suffix_of(path) in spreadsheets.SUFFIXES
 
 
 def _rows(path: Path, columns: list[str]) -> Iterator[Entry | Problem]:

@@ -26,6 +26,11 @@ def read_text(path: Path) -> str:
         raise InputError(f'{path}, line {line}: not UTF-8; save it as UTF-8 (in a spreadsheet, "CSV UTF-8")') from None
 
 
+def suffix_of(path: Path) -> str:
+    """What names the file's format: `.csv` for `Cases.CSV.gz`."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
 def write_text(path: Path, text: str) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,3 +1,4 @@
+import gzip
 import json
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -115,6 +116,16 @@ def test_the_case_is_added_and_the_rest_of_the_file_kept(holding, tmp_path, name
     assert (path.stat().st_mode & 0o777, list(tmp_path.glob(".*"))) == (0o640, [])
     if "sv" in name:
         assert '"=cmd' not in text
+
+
+@pytest.mark.parametrize("name", ["list.yaml", "array.json", "lines.jsonl", "sheet.csv"])
+def test_a_gzipped_file_stays_gzipped(holding, tmp_path, name):
+    monitor = holding(booked("AA999"), golden=f"{name}.gz", text=FILES[name])
+    path = tmp_path / f"{name}.gz"
+    path.write_bytes(gzip.compress(FILES[name].encode()))
+    promote(monitor, "travel", "r1")
+    (tmp_path / name).write_bytes(gzip.decompress(path.read_bytes()))
+    assert [case.input for case in load_cases(tmp_path / name)][1:] == [REQUEST]
 
 
 @given(st.text() | st.sampled_from(["1e+5", "nUll", ".5", "~", "<<", "TRUE", "007"]))
