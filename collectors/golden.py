@@ -12,6 +12,7 @@ from ..evals.matching import show
 from . import spreadsheets
 from .json_files import Problem, read_json
 from .json_values import MAX_NAME, clean
+from .text_files import suffix_of
 from .user_code import load_object
 from .yaml_files import YamlError, parse_yaml, read_yaml
 
@@ -80,7 +81,7 @@ def _read(source: str | PathLike[str], base: Path) -> Iterator[_Written]:
     path = golden_file(source, base)
     if path is None:
         return _from_python(str(source), base)
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    suffix = suffix_of(path)
     if suffix in (".json", ".jsonl", ".ndjson"):
         return _from_json(path)
     if suffix in spreadsheets.SUFFIXES:
@@ -121,8 +122,6 @@ def _from_json(path: Path) -> Iterator[_Written]:
 
 def _from_yaml(path: Path) -> Iterator[_Written]:
     file = read_yaml(path)
-    if doubts := [f"{path}, line {file.line(*keys)}: {doubt}" for keys, doubt in file.doubts.items()]:
-        raise InputError("\n".join(doubts[:_MOST_ERRORS]))
 
     def written(values: Any, *keys: str | int) -> _Written:
         if isinstance(values, dict):  # `success_contains: 1.50` is the text 1.50
@@ -156,9 +155,6 @@ def _cell(column: str, text: str) -> Any:
     if re.search(r"[{\[,:]\s*[\u2018-\u201e]", text):
         raise InputError(f"{column}: the spreadsheet made these quotes curly; type straight ones, or none")
     try:
-        cell = parse_yaml(text)
+        return parse_yaml(text).value
     except YamlError as error:
         raise InputError(f"{column}: {error}") from None
-    if cell.doubts:
-        raise InputError(f"{column}: {'; '.join(cell.doubts.values())}")
-    return cell.value

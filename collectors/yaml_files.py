@@ -6,7 +6,7 @@ that was typed, which is what an agent sends.
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -34,7 +34,6 @@ class YamlFile:
     value: Any = None
     lines: dict[Keys, int] = field(default_factory=dict)
     spellings: dict[Keys, str] = field(default_factory=dict)  # numbers and booleans as typed: 1.50, not 1.5
-    doubts: dict[Keys, str] = field(default_factory=dict)  # valid YAML that has probably lost part of a text
 
     def line(self, *keys: str | int) -> int:
         """The line of the value at these keys and indexes, or of the nearest one above it that exists."""
@@ -49,16 +48,17 @@ class YamlError(InputError):
         self.line = line
 
 
-def read_yaml(path: Path) -> YamlFile:
+def read_yaml(path: Path, free_text: Collection[str] = ()) -> YamlFile:
+    """Text that YAML has probably cut short is refused: anywhere, or only under the keys named as `free_text`."""
     try:
-        return parse_yaml(read_text(path))
+        return parse_yaml(read_text(path), free_text)
     except YamlError as error:
         raise InputError(f"{path}, line {error.line}: {error}") from None
 
 
-def parse_yaml(text: str) -> YamlFile:
+def parse_yaml(text: str, free_text: Collection[str] = ()) -> YamlFile:
     try:
-        return _Builder(text).document()
+        return _Builder(text, free_text).document()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         start = f" ({error.context}, from line {error.context_mark.line + 1})" if error.context_mark else ""
@@ -80,7 +80,8 @@ class _Anchored(NamedTuple):
 class _Builder:
     """Builds values from the parser's events, so that nesting and aliases are refused before they cost anything."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, free_text: Collection[str]) -> None:
+        self.free_text = free_text
         self.events: Iterator[Any] = yaml.parse(text, _Loader)
         self.rows = re.split("\r\n|[\r\n\x85\u2028\u2029]", text)
         self.file = YamlFile()
@@ -135,7 +136,7 @@ class _Builder:
             value = float(text)
         else:
             if cut := self._followed_by(_NUMBER_SIGN, event):
-                self.file.doubts[keys] = f"{cut[1]} starts a comment; put the text in quotes, or a space after the #"
+                self._doubt(keys, f"{cut[1]} starts a comment; put the text in quotes, or a space after the #")
             return text
         if value is not None:
             self.file.spellings[keys] = text
@@ -154,7 +155,7 @@ class _Builder:
             self.file.lines[(*keys, key)] = _line(event)
             value = self._value(next(self.events), (*keys, key))
             if value is None and self._followed_by(_NO_COLON, event):
-                self.file.doubts[(*keys, key)] = f"{key!r} is a key with no value; put text with a comma in quotes"
+                self._doubt((*keys, key), f"{key!r} is a key with no value; put text with a comma in quotes")
             if key != "<<" or event.style:
                 own[key] = value
                 continue
@@ -163,6 +164,10 @@ class _Builder:
                     raise YamlError(_line(event), "<< merges only objects of keys and values")
                 merged = source | merged
         return merged | own
+
+    def _doubt(self, keys: Keys, cause: str) -> None:
+        if not self.free_text or any(key in self.free_text for key in keys):
+            raise YamlError(self.file.line(*keys), cause)
 
     def _followed_by(self, pattern: re.Pattern[str], event: Any) -> re.Match[str] | None:
         return pattern.match(self.rows[event.end_mark.line], event.end_mark.column)

@@ -9,16 +9,17 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..collectors.text_files import read_text
+from ..collectors.text_files import read_text, suffix_of
 from ..collectors.user_code import load_object
 from ..collectors.yaml_files import YamlError, parse_yaml
+from ..evals.compare import LOWER_IS_BETTER
 from ..evals.errors import InputError
 from ..evals.fingerprint import fingerprint
 from ..evals.grade import NOT_DETERMINISTIC
 from ..evals.grading import Graders, OwnGrader, built_in_graders
 from ..evals.rules import Rules
 from .config import AgentConfig, Config, RulesConfig
-from .config.agent import HIGHER_IS_BETTER, LOWER_IS_BETTER
+from .config.agent import HIGHER_IS_BETTER
 
 if TYPE_CHECKING:
     from ..evals.tool_schemas import ToolSchemas
@@ -71,7 +72,7 @@ def _schemas(path: Path, text: str) -> "ToolSchemas":
     from ..evals.tool_schemas import ToolSchemas  # jsonschema is slow to import
 
     try:
-        return ToolSchemas(json.loads(text) if path.suffix.lower() == ".json" else parse_yaml(text).value)
+        return ToolSchemas(json.loads(text) if suffix_of(path) == ".json" else parse_yaml(text).value)
     except YamlError as error:
         raise InputError(f"{path}, line {error.line}: {error}") from None
     except (ValueError, RecursionError) as error:

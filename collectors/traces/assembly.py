@@ -4,10 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from ...evals.run import AgentRun
 from ...evals.unseen import CONTENT_MISSING
 from ..json_values import as_text
-from ..records import parse_record
 from ..transcripts.events import Result, Said
 from ..transcripts.turns import final_answer, is_from_user, supplied, tools_called, trimmed
 from ..transcripts.usage import MAX_LATENCY_MS, total
@@ -25,10 +23,6 @@ class Group(NamedTuple):
     trace_ids: list[str]
     records: list[dict[str, Any]]  # one for each user turn; none for other work, or a canary's
     is_open: bool  # lone calls, of which more may be on their way
-
-
-def assemble(pieces: Iterable[tuple[str, str, bytes]]) -> list[AgentRun]:
-    return [parse_record(record) for group in groups(pieces) for record in group.records]
 
 
 def groups(pieces: Iterable[tuple[str, str, bytes]]) -> Iterator[Group]:

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, SecretStr, field_validator, model_validator
 
+from ...evals.compare import LOWER_IS_BETTER
 from .schedule import Schedule
 from .values import (
     Duration,
@@ -24,7 +25,6 @@ from .values import (
 
 KINDS = ("python", "http", "command", "model")
 HIGHER_IS_BETTER = ("pass_rate", "score", "judge", "truth", "path", "answer", "rules", "recall")
-LOWER_IS_BETTER = ("cost", "latency", "timeouts", "errors")
 SHELL_WORDS = frozenset({"|", "||", "&&", ";", "<", ">", ">>", "2>&1"})
 
 

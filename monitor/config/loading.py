@@ -32,7 +32,7 @@ def load_config(path: Path | None = None, *, notifies: bool = True) -> Config:
     found = find_config(path)
     if found is None:
         raise InputError(f"there is no {FILE_NAME} here; name one with --config, or write one with `coalmine init`")
-    file = read_yaml(found)
+    file = read_yaml(found, free_text=("system", "command", "patterns"))
     data = file.value
     if not notifies and isinstance(data, dict):
         data = {key: value for key, value in data.items() if key not in ("notify", "heartbeat_url")}

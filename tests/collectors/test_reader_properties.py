@@ -13,10 +13,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
+from spans import assemble
 
 from coalmine.collectors.records import parse_record, to_record
 from coalmine.collectors.run_files import Problem, runs_in_body
-from coalmine.collectors.traces.assembly import assemble
 from coalmine.collectors.traces.otlp import read_otlp
 from coalmine.evals.errors import InputError
 

@@ -1,11 +1,11 @@
 import json
 
 import pytest
-from spans import any_value, asks, chat, export, returns, says, span, tool, user
+from spans import any_value, asks, assemble, chat, export, returns, says, span, tool, user
 
 from coalmine import ToolCall
 from coalmine.collectors.agents.marks import TRACE_PREFIX
-from coalmine.collectors.traces.assembly import assemble, groups
+from coalmine.collectors.traces.assembly import groups
 from coalmine.collectors.traces.litellm_logs import read_litellm
 from coalmine.collectors.traces.otlp import read_otlp
 from coalmine.evals.errors import InputError

@@ -43,6 +43,11 @@ def load(tmp_path):
         ("agents: {travel: {}}\nprobes: [{model: m, agents: [travle]}]", "did you mean 'travel'?"),
         ("agents: {a: {}}\nnotify:\n  - webhook: ${NOT_SET_ANYWHERE}", ":3: the environment variable NOT_SET_ANYWHERE"),
         ("agents: {a: {}}\ntimezone: Mars/Olympus", ":2: unknown timezone"),
+        (
+            "agents:\n  a:\n    model:\n      name: m\n      system: Refund order #12 only",
+            "line 5: #12 starts a comment",
+        ),
+        ("agents:\n  a:\n    command: agent --channel #a1", "line 3: #a1 starts a comment"),
         ("- a", "expected keys such as"),
     ],
 )
@@ -73,6 +78,10 @@ def test_values_are_read_as_they_were_typed(load, monkeypatch, tmp_path):
     assert (config.judge.rubric, config.judge.api_key.get_secret_value()) == (tmp_path / "r.md", "a: #b ${TRIALS}")
     assert config.redact is False
     assert config.agents["bare"].kind is None
+
+
+def test_a_comment_may_follow_a_setting_closely(load):
+    assert load("agents:\n  a:\n    timeout: 90s #60s before").agents["a"].timeout == timedelta(seconds=90)
 
 
 def test_an_agents_judge_keys_lie_over_the_shared_ones(load):

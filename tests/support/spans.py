@@ -2,6 +2,9 @@
 
 import json
 
+from coalmine.collectors.records import parse_record
+from coalmine.collectors.traces.assembly import groups
+
 START = 1_796_115_600_000  # 2026-12-01T09:00:00Z
 
 
@@ -73,3 +76,7 @@ def asks(call_id, name, **args):
 
 def returns(call_id, result):
     return {"role": "tool", "parts": [{"type": "tool_call_response", "id": call_id, "response": result}]}
+
+
+def assemble(pieces):
+    return [parse_record(record) for group in groups(pieces) for record in group.records]

@@ -111,6 +111,8 @@ def test_a_failure_is_laid_at_the_right_door(run, script, status, unreached):
         ("book: {}", ":1: expected a list of tools"),
         ("- name: a\n- name: a", ":2: two tools are named 'a'"),
         ("- name: a\n\n- name: b\n  reslt: 1", ":3: unknown key 'reslt'"),
+        ("- name: a\n  result: Booked as order #A100", "line 2: #A100 starts a comment"),
+        ("- {name: a, result: Denver, CO}", "'CO' is a key with no value"),
         ("- description: a", "needs a name"),
         ("- {name: a, results: [dry]}", "a result of a must be an object"),
         ("- {name: a, results: [{args: {x: {$regex: '('}}}]}", ":1: "),
