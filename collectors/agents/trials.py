@@ -18,6 +18,8 @@ log = logging.getLogger(__name__)
 Start = TypeVar("Start")
 
 PAUSE_SECONDS = 3.0
+# Trials that start together stay together, and each one's latency would hold our work on all the others.
+STAGGER_SECONDS = 0.002
 
 
 class Trial(NamedTuple, Generic[Start]):
@@ -68,6 +70,7 @@ def attempt_all(
         async with agent.session(len(cases), concurrency) as attempt, asyncio.TaskGroup() as group:
             for _ in range(min(concurrency, len(cases))):
                 group.create_task(take_trials())
+                await asyncio.sleep(STAGGER_SECONDS)
 
     async def work_until_stopped() -> None:
         task = asyncio.create_task(work())
