@@ -1,6 +1,6 @@
 """100 agents and 10 million runs a day, for five minutes, on one `serve` and a PostgreSQL of its own.
 
-    .venv/bin/python benchmarks/fleet.py [SECONDS]
+    .venv/bin/python benchmarks/fleet.py [SECONDS [AGENTS]]
 
 Each agent exports the simulated 10-span traces of ingest_speed.py every 5 s, as an OpenTelemetry SDK does. The judge
 sees 1% of them. Each also runs 10 judged canaries every 5 minutes, which is as many as 30 every 15.
@@ -25,14 +25,14 @@ sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
 from postgres import Postgres
 from programs import serving, wait_for
 
-AGENTS, EXPORT_SECONDS, TRACES_AN_EXPORT, CASES = 100, 5, 6, 10
-NAMES = [f"agent-{number:03}" for number in range(AGENTS)]
+EXPORT_SECONDS, TRACES_AN_EXPORT, CASES = 5, 6, 10
+NAMES = [f"agent-{number:03}" for number in range(100)]
 
 
-def write_fleet(folder, url, database):
+def write_fleet(folder, url, database, agents):
     write_project(folder, url, CASES, {"schedule": "5m", "rules": RULES, "traffic": {"sample": 0.01}})
     one = json.loads((folder / "coalmine.yaml").read_text())["agents"]["travel"]
-    config = {"agents": dict.fromkeys(NAMES, one), "judge": judge_at(url), "database": database}
+    config = {"agents": dict.fromkeys(NAMES[:agents], one), "judge": judge_at(url), "database": database}
     (folder / "coalmine.yaml").write_text(json.dumps(config))
 
 
@@ -43,10 +43,10 @@ def an_export():
     return data.SerializeToString()
 
 
-def timed_send(client, body, number):
+def timed_send(client, body, number, agents):
     """Seconds until it was taken."""
     started = time.perf_counter()
-    send(client, body.replace(NAMES[0].encode(), NAMES[number % AGENTS].encode()), number)
+    send(client, body.replace(NAMES[0].encode(), NAMES[number % agents].encode()), number)
     return time.perf_counter() - started
 
 
@@ -54,17 +54,17 @@ def cpu_seconds(process):
     return sum(sum(each.cpu_times()[:4]) for each in [process, *process.children()])
 
 
-def measure(seconds=300):
-    exports = seconds * AGENTS // EXPORT_SECONDS
+def measure(seconds=300, agents=100):
+    exports = seconds * agents // EXPORT_SECONDS
     with stand_ins(0.2) as url, Postgres(durable=True) as postgres, tempfile.TemporaryDirectory() as folder:
-        write_fleet(Path(folder), url, address := postgres.new_database())
+        write_fleet(Path(folder), url, address := postgres.new_database(), agents)
         with (
             serving(Path(folder)) as server,
             httpx.Client(
                 base_url=server.url, headers={"Content-Type": "application/x-protobuf"}, timeout=120
             ) as client,
             psycopg.connect(address, autocommit=True) as database,
-            ThreadPoolExecutor(AGENTS) as senders,
+            ThreadPoolExecutor(agents) as senders,
         ):
 
             def ask(query):
@@ -74,14 +74,14 @@ def measure(seconds=300):
             body, sent, started = an_export(), [], time.perf_counter()
             before = cpu_seconds(serve), cpu_seconds(engine)
             for number in range(exports):
-                time.sleep(max(0, started + number * EXPORT_SECONDS / AGENTS - time.perf_counter()))
-                sent.append(senders.submit(timed_send, client, body, number))
+                time.sleep(max(0, started + number * EXPORT_SECONDS / agents - time.perf_counter()))
+                sent.append(senders.submit(timed_send, client, body, number, agents))
             scrape = client.get("/metrics").raise_for_status()
             waits = [each.result() for each in sent]
             traces = exports * TRACES_AN_EXPORT
             wait_for(lambda: ask("SELECT count(*) FROM runs WHERE source = 'traffic'") == traces, "the runs", 900)
             taken = time.perf_counter() - started
-            assert ask("SELECT count(DISTINCT agent) FROM runs WHERE source = 'canary'") == AGENTS
+            assert ask("SELECT count(DISTINCT agent) FROM runs WHERE source = 'canary'") == agents
             assert not ask("SELECT count(*) FROM runs WHERE source = 'canary' AND status <> 'ok'")
             sizes = database.execute("SELECT relname, pg_total_relation_size(relid) FROM pg_stat_user_tables")
             return {
