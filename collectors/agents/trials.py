@@ -19,7 +19,7 @@ Start = TypeVar("Start")
 
 PAUSE_SECONDS = 3.0
 # Trials that start together stay together, and each one's latency would hold our work on all the others.
-STARTED_AT_ONCE, STAGGER_SECONDS = 8, 0.002
+MOST_IN_STEP, STAGGER_SECONDS = 8, 0.002
 
 
 class Trial(NamedTuple, Generic[Start]):
@@ -68,10 +68,10 @@ def attempt_all(
                 ended.put(Trial(position, start, run if pulse.pauses() == pauses else _excused(run)))
 
         async with agent.session(len(cases), concurrency) as attempt, asyncio.TaskGroup() as group:
-            for started in range(min(concurrency, len(cases))):
-                if started >= STARTED_AT_ONCE:
-                    await asyncio.sleep(STAGGER_SECONDS)
+            for _ in range(at_once := min(concurrency, len(cases))):
                 group.create_task(take_trials())
+                if at_once > MOST_IN_STEP:
+                    await asyncio.sleep(STAGGER_SECONDS)
 
     async def work_until_stopped() -> None:
         task = asyncio.create_task(work())
