@@ -14,7 +14,7 @@ from coalmine.core.words import format_dollars, format_time
 from coalmine.store.alerting import alerts
 from coalmine.store.checkpoints import Checkpoint
 from coalmine.store.database import Tx
-from coalmine.store.sums import spending
+from coalmine.store.sums import spending, trends
 
 from .notify import transitions
 from .project.context import Monitor
@@ -115,6 +115,24 @@ def allows(monitor: Monitor, purpose: Work) -> bool:
     return False
 
 
+def allows_quietly(monitor: Monitor, purpose: Work) -> bool:
+    """Say whether such work may start now, without a notice. It is for work that may turn out not to be needed."""
+    if (cap := monitor.config.daily_budget_usd) is None:
+        return True
+    with monitor.store.read() as tx:
+        return _read_day(tx, cap, monitor.now()).allows(purpose)
+
+
+def allows_gate(monitor: Monitor) -> bool:
+    """Say whether the gate may run. Only its own runs count, so that monitoring never blocks a build."""
+    if (cap := monitor.config.daily_budget_usd) is None:
+        return True
+    scopes = [trends.Scope(agent, "gate", _floor_to_day(monitor.now())) for agent in monitor.config.agents]
+    with monitor.store.read() as tx:
+        spent = sum(trends.sum_all(tx, scope).get_sums("cost")[1] for scope in scopes)
+    return round(spent - cap, 9) < 0
+
+
 def check_budget(monitor: Monitor) -> None:
     """Raise a notice if the cap is reached, and resolve the budget's notices that no longer hold."""
     cap, now = monitor.config.daily_budget_usd, monitor.now()
@@ -167,7 +185,9 @@ def _report_refusal(monitor: Monitor, tx: Tx, subject: str, day: Day, work: str)
     now, cap = monitor.now(), format_dollars(day.cap)
     if subject == "cap":
         tomorrow = _floor_to_day(now) + DAY
-        summary = f"The daily budget of {cap} is spent: nothing is run or judged until {format_time(tomorrow)}"
+        summary = (
+            f"The daily budget of {cap} is spent: nothing but the gate is run or judged until {format_time(tomorrow)}"
+        )
     else:
         summary = f"The daily budget of {cap} is holding back {work}"
     details = (

@@ -18,9 +18,9 @@ from coalmine.store.database import StoreUnavailable
 
 from .bodies import Load, Refused
 from .refusals import note_refusal
-from .routes import alerts, health, reading, runs, scores, traces
+from .routes import alerts, deploys, health, reading, runs, scores, traces
 
-ROUTES = (health, runs, traces, scores, reading, alerts)
+ROUTES = (health, runs, traces, scores, reading, alerts, deploys)
 SCHEMA_PATH = "/api/v1/openapi.json"
 API_PREFIXES = ("/api/", "/v1/")
 

@@ -6,6 +6,7 @@ from typing import Any
 
 HEADER = "X-Coalmine-Source"
 VARIABLE = "COALMINE_SOURCE"
+MODEL_VARIABLE = "COALMINE_MODEL"  # the candidate of `compare --model`
 ATTRIBUTE = "coalmine.source"
 # We cannot set the resource attributes of an agent's server. But it keeps the trace id that we send, so that is marked.
 TRACE_PREFIX = "c0a1c0a1c0a1"

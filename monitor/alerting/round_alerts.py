@@ -17,6 +17,7 @@ from coalmine.store.database import Tx
 
 from . import watches
 from .drafts import draft_alert
+from .experiments import explain_with_experiments
 from .explain import LOOKAHEAD, explain
 from .portions import Portion
 
@@ -97,8 +98,7 @@ def explain_again(
     """Work out again, from all that is known by `at`, the cause of each young incident that the agent leads."""
     for incident in incidents:
         if at - incident.fired_at <= EXPLAIN_FOR and incident.lead.agent == agent and incident.lead.rule != "check":
-            own = [alert for alert in incident.alerts if alert.agent == agent]
-            explanation = explain(monitor, tx, own, max(at, incident.fired_at))
+            explanation = explain_with_experiments(monitor, tx, incident, at)
             transitions.apply(monitor, tx, incident.id, Explain(explanation), notify=notify)
 
 

@@ -5,9 +5,11 @@ from datetime import datetime, timedelta
 from coalmine.alerts.alert import Topic
 from coalmine.alerts.rules import missing_data
 from coalmine.core import words
+from coalmine.monitor import reserve
 from coalmine.monitor.config import AgentConfig
 from coalmine.monitor.notify import transitions
 from coalmine.monitor.project.context import Monitor
+from coalmine.monitor.project.trial_length import find_longest_trial
 from coalmine.store.alerting import alerts
 from coalmine.store.checkpoints import Checkpoint
 from coalmine.store.database import Tx
@@ -18,6 +20,7 @@ from .queues import check_own_graders, check_queues
 MISSED_ROUNDS = 3
 BREAK = timedelta(minutes=5)  # a longer pause between two checks means that the monitor itself was off
 LONGEST_USUAL_QUIET = timedelta(days=3)  # a weekend
+LONGEST_SAVING = timedelta(days=1)  # a canary budget that buys no run in this time watches nothing
 AWAKE = Checkpoint("silence", tuple[datetime, datetime])  # since when the monitor has run, and its last check
 
 
@@ -49,11 +52,18 @@ def check_without_serving(monitor: Monitor) -> None:
             check_own_graders(monitor, tx, agent)
 
 
-def compute_overdue_time(settings: AgentConfig, last: datetime) -> datetime:
-    """Return when canaries that last ran at this time count as stopped."""
+def compute_overdue_time(monitor: Monitor, tx: Tx, agent: str, last: datetime) -> datetime:
+    """Return when canaries that last ran at this time count as stopped.
+
+    A run is stored when it ends, so the longest trial is waited for. A tick that saved up for a run was not missed.
+    """
+    settings = monitor.config.agents[agent]
+    account = reserve.ACCOUNT.get(tx, agent) if settings.canary_budget_usd else None
+    if account and account.saving_at:
+        last = max(last, min(account.saving_at, last + LONGEST_SAVING))
     for _ in range(MISSED_ROUNDS):
         last = settings.schedule.find_next_slot(last)
-    return last + settings.timeout
+    return last + find_longest_trial(monitor, agent)
 
 
 def has_traffic_stopped(tx: Tx, agent: str, settings: AgentConfig, last: datetime, now: datetime) -> bool:
@@ -80,18 +90,20 @@ def _note_awake(tx: Tx, now: datetime) -> datetime:
 def _check_rounds(monitor: Monitor, tx: Tx, agent: str, awake_since: datetime, now: datetime) -> None:
     settings, topic = monitor.config.agents[agent], Topic(agent, "canary", "stale")
     last = activity.find_last_run_time(tx, agent, "canary")
-    if not settings.has_canaries or (last and now < compute_overdue_time(settings, last)):
+    if not settings.has_canaries or (last and now < compute_overdue_time(monitor, tx, agent, last)):
         transitions.resolve(monitor, tx, topic)
         return
     out_of_money = any(
         alert.metric == "budget" and alert.subject in ("cap", "canaries")
         for alert in alerts.list_alerts(tx, "", since=now - MISSED_ROUNDS * settings.schedule.interval)
     )
-    if now >= compute_overdue_time(settings, awake_since) and not out_of_money:
+    if now >= compute_overdue_time(monitor, tx, agent, awake_since) and not out_of_money:
         summary = f"{agent}: no canary has run since {words.format_time(last or awake_since)}"
         details = [
             f"A round is due every {words.format_duration(settings.schedule.interval)}. The log says what holds it up."
         ]
+        if (account := reserve.ACCOUNT.get(tx, agent)) and account.saving_at and settings.canary_budget_usd:
+            details = ["Its canary_budget_usd has not been enough for another run. Raise it."]
         transitions.fire(monitor, tx, topic, summary, severity="page", details=details, onset_at=last or awake_since)
 
 

@@ -30,6 +30,8 @@ class Progress:
     last: dict[Stream, float] = field(default_factory=dict)  # each stream's last round; they share the false pages
     rerun: list[str] = field(default_factory=list)  # what the last canary round asked for
     look_again_at: float | None = None  # the time for a canary round ahead of the schedule, if the last asked for one
+    doubt: float = 0.0  # these two are as in the `Decision` on the last canary round
+    suspects: list[str] = field(default_factory=list)
     scheduled_at: float | None = None  # the last canary round that was no re-run
     gap: float | None = None  # the seconds between that round and the one before it
     usually_late: dict[Stream, int] = field(default_factory=dict)  # the late values between the last two rounds
@@ -108,7 +110,14 @@ def choose_stream(source: str, metric: str) -> Stream:
 
 def is_watched_by(alert: Alert, stream: Stream) -> bool:
     """Say whether it is this stream's watch that decides when the alert resolves."""
+    if is_from_deploy(alert):
+        return False
     return alert.rule not in ("check", "improvement") and choose_stream(alert.source, alert.metric) == stream
+
+
+def is_from_deploy(alert: Alert) -> bool:
+    """Say whether a deploy's test raised the alert. A watch finds a bad rollout only in traffic."""
+    return (alert.source, alert.rule) == ("canary", "rollout")
 
 
 def collect_values(

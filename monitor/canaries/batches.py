@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from math import inf
 
 from coalmine.core.fingerprint import fingerprint
 from coalmine.core.run import AgentRun
@@ -34,6 +35,7 @@ class TrialBatch:
     trials: Sequence[tuple[str, int]]  # task id and trial number
     rerun: bool
     closes_at: datetime  # when the round is assessed as it stands, if the process that runs it dies
+    most_usd: float | None = None  # the rest is skipped if its runs cost more, which is all that a canary budget has
 
     def make_run_id(self, task_id: str, trial: int) -> str:
         """Return the id of a trial's run. It is the same wherever and however often it runs, so it is stored once."""
@@ -51,7 +53,7 @@ def run_batch(monitor: Monitor, batch: TrialBatch, advance: Callable[[int], None
     """Run the batch's unfinished trials, store each run as it ends, and then have the runs judged."""
     cases = {case.task_id: case for case in monitor.load_cases(batch.agent)}
     trials = [(cases[task_id], trial) for task_id, trial in find_unfinished(monitor, batch).trials if task_id in cases]
-    meter = _Meter(monitor)
+    meter = _Meter(monitor, batch.most_usd)
     stored: list[AgentRun] = []
 
     def store(runs: Sequence[AgentRun]) -> None:
@@ -93,19 +95,21 @@ class _Meter:
     Under a budget each run is charged as it ends, so that rounds elsewhere see it, and a killed round is paid for.
     """
 
-    def __init__(self, monitor: Monitor) -> None:
+    def __init__(self, monitor: Monitor, most_usd: float | None) -> None:
         self.monitor = monitor
+        self._usd_left = inf if most_usd is None else most_usd
         self.has_budget = monitor.config.daily_budget_usd is not None
         self._is_spent = not budget.allows(monitor, "trial")
 
     def charge(self, run: AgentRun) -> None:
         """Record a run's cost at once, if there is a budget."""
+        self._usd_left -= run.cost_usd or 0
         if self.has_budget:
             _write_patiently(self.monitor, lambda: self._charge(run))
 
     def is_set(self) -> bool:
-        """Say whether to stop, because the day's budget is spent or Coalmine is shutting down."""
-        return self._is_spent or self.monitor.stopping.is_set()
+        """Say whether to stop, because a budget is spent or Coalmine is shutting down."""
+        return self._is_spent or round(self._usd_left, 9) < 0 or self.monitor.stopping.is_set()
 
     def _charge(self, run: AgentRun) -> None:
         with self.monitor.store.write() as tx:

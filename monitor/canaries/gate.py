@@ -58,7 +58,8 @@ def run_gate(
         raise InputError(f"the minimum score is a share from 0 to 1, such as 0.9, not {min_score:g}")
     cases = [case for case in monitor.load_cases(agent) if only is None or case.task_id in only]
     if baseline_file:
-        baseline = gate_baseline.read_from_file(baseline_file, agent, cases)
+        baseline = _read_fitting_baseline(monitor, agent, baseline_file)
+        baseline = {case.task_id: baseline[case.task_id] for case in cases if case.task_id in baseline}
     else:
         baseline = gate_baseline.read_from_history(monitor, agent, cases)
     if only is None and not any(before.passed for before in baseline.values()):
@@ -125,8 +126,8 @@ class _Trials:
         monitor, first = self.monitor, not self.tries
         if not cases:
             raise CannotMeasure(f"{monitor.config.agents[self.agent].golden} holds no cases")
-        if not budget.allows(monitor, "trial"):
-            raise CannotMeasure("today's budget (daily_budget_usd) is spent")
+        if not budget.allows_gate(monitor):
+            raise CannotMeasure("the gate's own runs have spent today's budget (daily_budget_usd)")
         monitor.graders.load(self.agent)  # a wrong setting is refused before a run is paid for
         trials = []
         for case in cases:
@@ -148,6 +149,16 @@ class _Trials:
         return list(ready.runs)
 
 
+def _read_fitting_baseline(monitor: Monitor, agent: str, path: Path) -> dict[str, PassCount]:
+    """Return a file's gate baseline, and refuse one that says nothing of any of the agent's cases."""
+    cases = monitor.load_cases(agent)
+    baseline = gate_baseline.read_from_file(path, agent, cases)
+    if cases and not baseline:
+        advice = f"save it again with `coalmine gate --save-baseline {path}`"
+        raise InputError(f"{path} fits none of the cases of {agent}, which are new or edited; {advice}")
+    return baseline
+
+
 def _fails_criteria(run: AgentRun) -> bool:
     return CRITERIA in run.grades and run.grades[CRITERIA].outcome == "fail"
 
@@ -163,7 +174,7 @@ def _withhold_criteria(run: AgentRun) -> AgentRun:
 
 def _write_baseline_note(file: Path | None, known: int, cases: int) -> str:
     if not known and file:
-        return f"No baseline: {file} fits none of this agent's cases. Save it again."
+        return f"No baseline: {file} holds no pass of these cases. Save it again."
     if not known:
         return f"No baseline yet, so each case must pass within {TRIES} tries. `gate --save-baseline FILE` saves one."
     rest = f", for {known} of {cases} cases; the others are new or edited" if known < cases else ""

@@ -9,13 +9,15 @@ from coalmine.monitor.alerting.actions import remind
 from coalmine.monitor.alerting.stale import check_without_serving
 from coalmine.monitor.budget import check_budget
 from coalmine.monitor.canaries.agents import was_never_reached
-from coalmine.monitor.canaries.round import run_round
+from coalmine.monitor.canaries.round import name_canary_task, run_round
+from coalmine.monitor.experiments.deploys import read_deploy, run_due_test
 from coalmine.monitor.notify.channel_health import check_channels, send_heartbeat
 from coalmine.monitor.notify.delivery import deliver
 from coalmine.monitor.project.context import Monitor
 from coalmine.monitor.project.leases import hold_lease
 from coalmine.monitor.project.slots import finish_slot
-from coalmine.monitor.scheduling.scheduled_tasks import name_canary_task
+from coalmine.monitor.scheduling.background_tasks import list_reaction_tasks
+from coalmine.store.alerting.deploys import Deploy
 from coalmine.store.runs import runs
 from coalmine.store.runs.rounds import Round
 
@@ -40,6 +42,16 @@ def run_round_now(monitor: Monitor, agent: str, advance: Callable[[int], None]) 
     return done
 
 
+def wait_for_verdict(monitor: Monitor, deploy: Deploy) -> Deploy:
+    """Test a deploy in this process, or wait while another does, and return it with its verdict."""
+    while deploy.verdict == "pending":
+        run_due_test(monitor, deploy.agent)
+        if (deploy := read_deploy(monitor, deploy.id)).verdict == "pending":
+            time.sleep(0.5)
+    deliver(monitor)
+    return deploy
+
+
 def require_measured(monitor: Monitor, round: Round) -> None:
     """Raise `CannotMeasure` if no run of the round reached the agent."""
     if round.totals.errors < round.totals.runs:
@@ -52,6 +64,8 @@ def require_measured(monitor: Monitor, round: Round) -> None:
 
 def send_what_is_due(monitor: Monitor) -> None:
     """Do once the checks and the sending that `serve` does in the background. This is for a `run` from cron."""
+    for task in list_reaction_tasks(monitor):
+        task.work(monitor)
     check_without_serving(monitor)
     remind(monitor)
     check_budget(monitor)

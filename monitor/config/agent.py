@@ -105,6 +105,10 @@ class AgentKeys(Section):
     """The cases: a file, or `module:NAME` for a Python list."""
     schedule: When = Schedule(timedelta(minutes=15))
     """A duration or a crontab line: when canaries run, and how traffic is cut into rounds."""
+    canary_budget_usd: float | None = Field(default=None, gt=0, le=1e9)
+    """What canaries may cost in a day. Coalmine then [chooses which cases run](canary-budget.md) at each scheduled time."""
+    confirm: bool = False
+    """Whether to try the broken cases on earlier commits after a page, to [prove the cause](confirm.md)."""
     trials: int = Field(default=1, ge=1, le=1000)
     """Runs of each case in a round."""
     timeout: Duration = timedelta(seconds=60)
@@ -182,6 +186,8 @@ class AgentConfig(GraderSections, AgentKeys):
             raise ValueError("headers are for an `http` agent")
         if self.env and not (self.python or self.command):
             raise ValueError("env is for a `python` or `command` agent")
+        if self.confirm and not (self.python or self.command):
+            raise ValueError("confirm is for a `python` or `command` agent")
         return self
 
     @model_validator(mode="after")

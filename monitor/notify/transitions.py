@@ -7,9 +7,9 @@ from datetime import datetime
 from itertools import count
 
 from coalmine.alerts import lifecycle, wording
-from coalmine.alerts.alert import Alert, Cause, Severity, Topic
+from coalmine.alerts.alert import Alert, Cause, Explanation, Severity, Topic
 from coalmine.alerts.incident import Incident
-from coalmine.alerts.lifecycle import AlertEvent, Announce, Fire, Resolve, Reword
+from coalmine.alerts.lifecycle import AlertEvent, Announce, Explain, Fire, Resolve, Reword
 from coalmine.monitor.project.context import Monitor
 from coalmine.store.alerting import alerts
 from coalmine.store.database import Tx
@@ -24,9 +24,18 @@ def apply(monitor: Monitor, tx: Tx, incident_id: str, event: AlertEvent, *, noti
     incident, occasion = lifecycle.advance(before, event, now, quiet=not notify)
     alerts.save_incident(tx, incident, before)
     if occasion:
-        links = {"Dashboard": f"/incident?id={incident.id}"}
-        enqueue(monitor, tx, wording.write_message(incident, links, now, occasion), repeat=occasion != "new")
+        _send(monitor, tx, incident, occasion)
     return incident
+
+
+def tell_result(monitor: Monitor, tx: Tx, incident_id: str, explanation: Explanation) -> None:
+    """Give an incident the explanation that an experiment led to, and send it even if its cause stays the same.
+
+    It also goes to those who acknowledged the incident, since they are the ones looking for the cause.
+    """
+    incident = apply(monitor, tx, incident_id, Explain(explanation), notify=False)
+    if incident.notified_at and not any(alert.is_silenced(monitor.now()) for alert in incident.alerts):
+        _send(monitor, tx, incident, "update")
 
 
 def apply_to_alerts(
@@ -109,6 +118,11 @@ def draft(tx: Tx, topic: Topic, summary: str, at: datetime, onset_at: datetime |
     """Return a new notice with an id that is still free. It is not saved."""
     attempt = next(each for each in count() if not alerts.get(tx, lifecycle.make_alert_id(topic, at, each)))
     return lifecycle.draft_alert(topic, summary, at, onset_at, alerts.find_latest(tx, topic), attempt)
+
+
+def _send(monitor: Monitor, tx: Tx, incident: Incident, occasion: wording.Occasion) -> None:
+    links = {"Dashboard": f"/incident?id={incident.id}"}
+    enqueue(monitor, tx, wording.write_message(incident, links, monitor.now(), occasion), repeat=occasion != "new")
 
 
 def _open(monitor: Monitor, tx: Tx, alert: Alert, notify: bool) -> None:

@@ -5,10 +5,16 @@ from functools import partial
 from typing import NamedTuple
 
 from coalmine.alerts.alert import Topic
+from coalmine.monitor import budget
 from coalmine.monitor.alerting.actions import remind
 from coalmine.monitor.alerting.assess import assess
 from coalmine.monitor.alerting.stale import check_staleness
-from coalmine.monitor.budget import check_budget
+from coalmine.monitor.canaries.plan import refresh_summaries
+from coalmine.monitor.canaries.round import name_canary_task
+from coalmine.monitor.canaries.trickle import has_new_reason, open_trickle
+from coalmine.monitor.experiments.confirm import confirm_new_pages
+from coalmine.monitor.experiments.deploy_alerts import check_recoveries
+from coalmine.monitor.experiments.deploys import run_due_test
 from coalmine.monitor.intake.assembly import assemble
 from coalmine.monitor.intake.environments import check_environments
 from coalmine.monitor.intake.old_failures import sort_old_failures
@@ -19,6 +25,7 @@ from coalmine.monitor.notify import transitions
 from coalmine.monitor.notify.channel_health import check_channels
 from coalmine.monitor.notify.delivery import deliver
 from coalmine.monitor.project.context import Monitor
+from coalmine.monitor.project.leases import hold_lease
 from coalmine.monitor.providers.retirements import check_retirements
 from coalmine.monitor.views.week_in_brief import send_report
 from coalmine.store.alerting import alerts
@@ -49,6 +56,8 @@ def list_background_tasks(monitor: Monitor) -> list[BackgroundTask]:
             BackgroundTask(f"assess {agent}", stretch_period(monitor, 3), partial(assess, agent=agent))
             for agent in monitor.config.agents
         ),
+        *list_reaction_tasks(monitor),
+        BackgroundTask("plans", 600, refresh_summaries),
         BackgroundTask("assemble", 1, assemble),
         BackgroundTask("judge traffic", 2, judge_traffic, on_workers_too=True),
         BackgroundTask("cases", stretch_period(monitor, 5), check_cases),
@@ -57,12 +66,33 @@ def list_background_tasks(monitor: Monitor) -> list[BackgroundTask]:
         BackgroundTask("environments", 60, check_environments),
         BackgroundTask("old failures", 600, sort_old_failures),
         BackgroundTask("reminders", 60, remind),
-        BackgroundTask("budget", 60, check_budget),
+        BackgroundTask("budget", 60, budget.check_budget),
         BackgroundTask("channels", 60, check_channels),
         BackgroundTask("report", 60, send_report),
         BackgroundTask("retention", 600, prune),
         BackgroundTask("retirements", 3600, check_retirements),
     ]
+
+
+def list_reaction_tasks(monitor: Monitor) -> list[BackgroundTask]:
+    """Return the tasks that make runs because something has happened. Each agent has its own, since runs are slow."""
+    tasks = [BackgroundTask("deploy recoveries", 60, check_recoveries)]
+    for agent, settings in monitor.config.agents.items():
+        if settings.has_canaries:
+            tasks.append(BackgroundTask(f"react {agent}", stretch_period(monitor, 2), partial(react, agent=agent)))
+        if settings.has_canaries and settings.confirm:
+            work = partial(confirm_new_pages, agent=agent)
+            tasks.append(BackgroundTask(f"confirm {agent}", stretch_period(monitor, 5), work))
+    return tasks
+
+
+def react(monitor: Monitor, agent: str) -> None:
+    """Test the agent's pending deploy. Under a canary budget, also run its cases after an alert that gives a reason."""
+    run_due_test(monitor, agent)
+    if monitor.config.agents[agent].canary_budget_usd and has_new_reason(monitor, agent):
+        with hold_lease(monitor.store, name_canary_task(agent)) as ours:
+            if ours and budget.allows(monitor, "rerun") and (trickle := open_trickle(monitor, agent)):
+                trickle.run_check()
 
 
 def check_cases(monitor: Monitor) -> None:

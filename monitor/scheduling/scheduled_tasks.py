@@ -12,7 +12,8 @@ from coalmine.collectors.labels import read_labelled_runs
 from coalmine.core.errors import CannotMeasure, InputError
 from coalmine.monitor import budget
 from coalmine.monitor.alerting.assess import find_second_look_time
-from coalmine.monitor.canaries.round import run_round
+from coalmine.monitor.canaries.round import name_canary_task, run_round
+from coalmine.monitor.canaries.trickle import open_trickle
 from coalmine.monitor.config import ProbeConfig, Schedule
 from coalmine.monitor.intake.pipeline import name_round
 from coalmine.monitor.judge.judge_drift import judge_anchors
@@ -50,11 +51,6 @@ def list_scheduled_tasks(monitor: Monitor) -> list[ScheduledTask]:
     return probes + [task for agent in monitor.config.agents for task in _list_agent_tasks(monitor, agent)]
 
 
-def name_canary_task(agent: str) -> str:
-    """Return the name that the lease and the slots of an agent's canary rounds are known by."""
-    return f"canary {agent}"
-
-
 def _list_agent_tasks(monitor: Monitor, agent: str) -> Iterator[ScheduledTask]:
     settings, judge = monitor.config.agents[agent], monitor.config.resolve_judge(agent)
     monitor.load_cases(agent)
@@ -72,8 +68,13 @@ def _list_agent_tasks(monitor: Monitor, agent: str) -> Iterator[ScheduledTask]:
 
 def _run_scheduled_round(monitor: Monitor, agent: str, slot: datetime) -> None:
     is_extra = slot != monitor.config.agents[agent].schedule.find_slot(slot)
-    if budget.allows(monitor, "rerun" if is_extra else "canary"):
-        run_round(monitor, agent, name_round(slot) + ("-extra" if is_extra else ""))
+    if not budget.allows(monitor, "rerun" if is_extra else "canary"):
+        return
+    round_id = name_round(slot) + ("-extra" if is_extra else "")
+    if trickle := open_trickle(monitor, agent):
+        trickle.run_tick(round_id)
+    else:
+        run_round(monitor, agent, round_id)
 
 
 def _run_scheduled_probe(monitor: Monitor, probe: ProbeConfig, _: datetime) -> None:

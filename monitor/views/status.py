@@ -166,7 +166,7 @@ def _read_source_status(monitor: Monitor, tx: Tx, agent: str, source: str, firin
     if last is None:
         is_stale = False
     elif source == "canary":
-        is_stale = now >= stale.compute_overdue_time(settings, last)
+        is_stale = now >= stale.compute_overdue_time(monitor, tx, agent, last)
     else:
         is_stale = now - last > stale.LONGEST_USUAL_QUIET or stale.has_traffic_stopped(tx, agent, settings, last, now)
 

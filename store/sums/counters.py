@@ -8,6 +8,7 @@ from typing import NamedTuple
 from sqlalchemy import select
 
 from coalmine.core.grade import Grade
+from coalmine.core.round_kinds import find_round_kind
 from coalmine.core.run import AgentRun
 from coalmine.store.database import Tx
 from coalmine.store.sql import upsert
@@ -43,7 +44,7 @@ def count_runs(tx: Tx, runs: Iterable[AgentRun]) -> None:
     """Count new runs by their status, their grades and their duration."""
     amounts: dict[CounterKey, float] = defaultdict(float)
     for run in runs:
-        agent, source = str(run.agent), str(run.source)
+        agent, source = str(run.agent), _name_source(run)
         amounts[CounterKey(agent, source, "runs", run.status)] += 1
         for name, grade in run.grades.items():
             amounts[make_grade_key(run, name, grade)] += 1
@@ -57,7 +58,7 @@ def count_runs(tx: Tx, runs: Iterable[AgentRun]) -> None:
 
 def make_grade_key(run: AgentRun, grader: str, grade: Grade) -> CounterKey:
     """Return the key of the counter for this grade of a run."""
-    return CounterKey(str(run.agent), str(run.source), "grades", join_grade_name(grade.outcome, grader))
+    return CounterKey(str(run.agent), _name_source(run), "grades", join_grade_name(grade.outcome, grader))
 
 
 def join_grade_name(outcome: str, grader: str) -> str:
@@ -69,3 +70,8 @@ def split_grade_name(name: str) -> tuple[str, str]:
     """Return the outcome and the grader from a name that `join_grade_name` made. A grader's name may hold spaces."""
     outcome, _, grader = name.partition(" ")
     return outcome, grader
+
+
+def _name_source(run: AgentRun) -> str:
+    """Return the source that a run is counted under. Chosen cases would bias the rates of the canaries."""
+    return "chosen" if find_round_kind(run.round_id) in ("chosen", "burst") else str(run.source)

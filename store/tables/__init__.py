@@ -1,8 +1,8 @@
 """What does the database hold?
 
 Each file declares the tables of one subject: `runs` with their rounds, the kinds of `failures`, the sums in `rollups`,
-the `traffic` that waits, the `inbox`, `alerts`, the `outbox`, `anchors`, `model_changes`, and the checkpoints and
-leases in `coordination`.
+the `traffic` that waits, the `inbox`, `alerts`, the `outbox`, `anchors`, `model_changes`, `deploys`, and the
+checkpoints and leases in `coordination`.
 
 A table is declared as a subclass of `Row`, and queries use the plain table that `get_table` returns. `load_schema`
 gathers them all. A change here needs a script in `store.migrations`.

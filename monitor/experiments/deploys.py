@@ -1,0 +1,186 @@
+"""Recording a deploy, and testing it against the baseline from before it.
+
+The test's runs are canaries, so the watch sees them too. Each wave is a round whose id and cases follow from what is
+stored, so a test that was cut short carries on where it stopped.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import timedelta
+from uuid import uuid4
+
+import numpy as np
+
+from coalmine.collectors.files.json_values import clean_text
+from coalmine.core.errors import InputError, NotFound
+from coalmine.core.round_kinds import add_round_kind
+from coalmine.core.run import AgentRun
+from coalmine.core.words import format_dollars, quote
+from coalmine.evals.experiments.deploy_ruling import DeployRun, DeployTest, Ruling, Wave
+from coalmine.evals.spending.menu import Menu
+from coalmine.monitor import budget, reserve
+from coalmine.monitor.alerting.assess import assess
+from coalmine.monitor.canaries.measuring import measure_round
+from coalmine.monitor.canaries.menus import read_menu
+from coalmine.monitor.canaries.round import name_canary_task
+from coalmine.monitor.project.context import Monitor
+from coalmine.monitor.project.leases import hold_lease
+from coalmine.store.alerting import deploys
+from coalmine.store.alerting.deploys import Deploy
+from coalmine.store.runs import runs
+from coalmine.store.sql import lock_agent
+
+from .deploy_alerts import raise_regression, resolve_regressions
+
+LONGEST_NAME = 200
+SHORTEST_HASH = 7
+# While a server still answers as another version, it is asked again after each of these pauses.
+ROLLOUT_PAUSES = [timedelta(seconds=seconds) for seconds in (10, 20, 40, 80, 160)]
+
+
+def record_deploy(monitor: Monitor, agent: str | None, commit: str | None, release: str | None) -> Deploy:
+    """Store a deploy, whose test is then due. The same deploy, told again while its test runs, is stored once."""
+    agent = monitor.config.resolve_agent(agent)
+    commit, release = (clean_text(name or "").strip() or None for name in (commit, release))
+    if not (commit or release):
+        raise InputError("a deploy needs a commit or a release")
+    if len(commit or "") > LONGEST_NAME or len(release or "") > LONGEST_NAME:
+        raise InputError(f"a commit or a release has at most {LONGEST_NAME} characters")
+    now = monitor.now()
+    deploy = Deploy(id=uuid4().hex[:12], agent=agent, commit=commit, release=release, at=now, due_at=now)
+    if not monitor.config.agents[agent].has_canaries:
+        deploy = replace(deploy, verdict="unmeasured", reason=f"{agent} has no cases that Coalmine can run")
+    with monitor.store.write() as tx:
+        lock_agent(tx, agent)
+        if (last := deploys.find_latest(tx, agent)) and last.verdict == "pending":
+            if (last.commit, last.release) == (commit, release):
+                return last
+            reason = f"{quote(deploy.version)} was deployed before this test had ended"
+            deploys.save(tx, replace(last, verdict="unmeasured", reason=reason))
+        deploys.save(tx, deploy)
+    return deploy
+
+
+def read_deploy(monitor: Monitor, deploy_id: str) -> Deploy:
+    """Return a deploy as it stands."""
+    with monitor.store.read() as tx:
+        if deploy := deploys.get(tx, deploy_id):
+            return deploy
+    raise NotFound(f"no deploy has the id {deploy_id!r}")
+
+
+def run_due_test(monitor: Monitor, agent: str) -> None:
+    """Carry on with the test of the agent's pending deploy, unless other canaries are running."""
+    if not _find_due(monitor, agent):
+        return
+    with hold_lease(monitor.store, name_canary_task(agent)) as ours:
+        while ours and not monitor.stopping.is_set() and (deploy := _find_due(monitor, agent)):
+            _Examination(monitor, deploy).take_step()
+    if ours:
+        assess(monitor, agent)
+
+
+def _find_due(monitor: Monitor, agent: str) -> Deploy | None:
+    with monitor.store.read() as tx:
+        deploy = deploys.find_latest(tx, agent)
+    return deploy if deploy and deploy.verdict == "pending" and deploy.due_at <= monitor.now() else None
+
+
+class _Examination:
+    """A pending deploy, with the runs of its complete waves."""
+
+    def __init__(self, monitor: Monitor, deploy: Deploy) -> None:
+        self._monitor, self._deploy, self._agent = monitor, deploy, deploy.agent
+        self._menu: Menu = read_menu(monitor, deploy.agent, deploy.at)
+        self._runs: list[AgentRun] = []
+        self._results: list[DeployRun] = []
+        for number in range(deploy.waves):
+            for is_retry in (False, True):
+                self._note(self._read_wave(number, is_retry), is_retry)
+
+    def take_step(self) -> None:
+        """Run the next wave if one is needed and there is money for it, and store how the test then stands."""
+        monitor, deploy = self._monitor, self._deploy
+        if not self._menu.task_ids:
+            return self._save(Ruling("unmeasured", f"{self._agent} has no cases"))
+        test = DeployTest(self._menu, self._results)
+        if (ruling := test.rule()).verdict != "pending":
+            return self._save(ruling)
+        wave = test.plan_wave(np.random.default_rng([deploy.waves, int(deploy.at.timestamp())]))
+        if len(self._runs) > len(self._results) and not self._is_deployed(self._runs[-1]):
+            wave = wave._replace(task_ids=wave.task_ids[:1])  # one run is enough to see whether it has arrived
+        if lack := self._pay(wave):
+            return self._save(test.rule(stopped_by=lack))
+
+        round_id = self._name_wave(deploy.waves, wave.is_retry)
+        spare = reserve.read_spare_usd(monitor, self._agent)
+        most_usd = None if spare is None else spare + self._menu.price(wave.task_ids)
+        earlier = self._read_wave(deploy.waves, wave.is_retry)
+        measure_round(monitor, self._agent, round_id, wave.task_ids, rerun=True, most_usd=most_usd)
+        made = self._read_wave(deploy.waves, wave.is_retry)
+        reserve.settle(monitor, self._agent, self._menu.prices, made[len(earlier) :])
+        if not monitor.stopping.is_set():
+            self._note(made, wave.is_retry)
+            self._deploy = replace(deploy, waves=deploy.waves + 1)
+            self._save(self._rule_after(made))
+
+    def _rule_after(self, made: Sequence[AgentRun]) -> Ruling:
+        """Return the ruling after a wave. If another version answered, the next wave is put off."""
+        test = DeployTest(self._menu, self._results)
+        if all(run.status == "skipped" for run in made):
+            return test.rule(stopped_by=f"the runs were skipped ({quote(made[0].error or '') if made else 'none ran'})")
+        other = next((run for run in made if not self._is_deployed(run)), None)
+        if other is None:
+            return test.rule()
+        lack = f"the agent answers as {quote(other.version or '')}, and not as {quote(self._deploy.version)}"
+        waits = len({run.round_id for run in self._runs if not self._is_deployed(run)})
+        if not self._monitor.config.agents[self._agent].http or waits > len(ROLLOUT_PAUSES):
+            return test.rule(stopped_by=lack)
+        self._deploy = replace(self._deploy, due_at=self._monitor.now() + ROLLOUT_PAUSES[waits - 1])
+        ruling = test.rule()
+        return ruling._replace(reason=lack) if ruling.verdict == "pending" else ruling
+
+    def _pay(self, wave: Wave) -> str | None:
+        """Take the price of a wave's missing runs from the reserve. Return why that is not possible, if it is not."""
+        if not budget.allows(self._monitor, "trial"):
+            return "today's budget (daily_budget_usd) is spent"
+        made = (run.case_key for run in self._read_wave(self._deploy.waves, wave.is_retry))
+        usd = max(self._menu.price(wave.task_ids) - sum(self._menu.prices.get(task_id, 0) for task_id in made), 0)
+        if reserve.withdraw(self._monitor, self._agent, usd):
+            return None
+        spare = format_dollars(reserve.read_spare_usd(self._monitor, self._agent) or 0)
+        return f"the next runs cost {format_dollars(usd)}, and the reserve of canary_budget_usd can spare {spare}"
+
+    def _save(self, ruling: Ruling) -> None:
+        """Store a ruling and its page together, unless a later deploy has taken this one's place."""
+        monitor, made = self._monitor, sum(run.status != "skipped" for run in self._runs)
+        deploy = replace(self._deploy, verdict=ruling.verdict, reason=ruling.reason, runs=made)
+        with monitor.store.write() as tx:
+            lock_agent(tx, self._agent)
+            if (stored := deploys.get(tx, deploy.id)) and stored.verdict != "pending":
+                deploy = replace(stored, runs=made)
+            elif ruling.verdict == "regression":
+                failed = (run.id for run in self._runs if run.passed is False and run.case_key in ruling.cases[:1])
+                deploy = raise_regression(monitor, tx, deploy, ruling, next(failed, None))
+            elif ruling.verdict == "ok":
+                resolve_regressions(monitor, tx, self._agent)
+            deploys.save(tx, deploy)
+
+    def _note(self, made: Sequence[AgentRun], is_retry: bool) -> None:
+        self._runs += made
+        counted = (run for run in made if run.status != "skipped" and self._is_deployed(run))
+        self._results += [DeployRun(run.case_key, run.passed, is_retry) for run in counted]
+
+    def _is_deployed(self, run: AgentRun) -> bool:
+        """Say whether a run may be of the deployed version. A commit's hash may be shortened on either side."""
+        deploy = self._deploy
+        short, long = sorted([(deploy.commit or "").lower(), (run.commit or "").lower()], key=len)
+        is_commit = not short or short == long or (len(short) >= SHORTEST_HASH and long.startswith(short))
+        return is_commit and (deploy.release is None or run.release in (None, deploy.release))
+
+    def _read_wave(self, number: int, is_retry: bool) -> list[AgentRun]:
+        with self._monitor.store.read() as tx:
+            return runs.list_of_round(tx, self._agent, "canary", self._name_wave(number, is_retry))
+
+    def _name_wave(self, number: int, is_retry: bool) -> str:
+        return add_round_kind(f"deploy-{self._deploy.id}-{number}{'-again' if is_retry else ''}", "burst")
