@@ -38,7 +38,7 @@ class Edits:
             self.hashes.update(round.hashes)
 
         forgotten_after = FORGOTTEN_AFTER if len(self.absent) < len(present) + MOST_ABSENT else REMOVED_AFTER
-        missing = self.absent.keys() - present if round.own_keys and not round.rerun else set()
+        missing = self.absent.keys() - present.union(round.suite) if round.own_keys and not round.rerun else set()
         for key in missing:
             self.absent[key] += 1
         self.absent.update(dict.fromkeys(sorted(present), 0))

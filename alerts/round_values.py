@@ -27,6 +27,9 @@ class RoundValues:
     versions: Sequence[str | None] = ()  # the agent's own
     models: Sequence[str | None] = ()  # the served one
     outlines: Sequence[Mapping[str, float]] = ()
+    # Under a canary budget a round holds only some of the cases, which ran in turn or were chosen.
+    suite: Sequence[str] = ()  # all the cases, for such a round
+    is_chosen: bool = False
 
     @property
     def own_keys(self) -> Sequence[str]:

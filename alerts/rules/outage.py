@@ -37,6 +37,11 @@ class Outage:
         """The usual share of bad runs, erring high."""
         return min((self.bad + 2 * math.sqrt(self.bad) + self.assumed) / (self.runs + 1), 1.0)
 
+    @property
+    def surprise(self) -> float:
+        """How unlikely the latest bad rounds are, as minus the log of a chance."""
+        return self._measure_surprise(self.usual)
+
     def update(self, time: float, bad: float, runs: float, allowance: float) -> Literal["fired", "resolved"] | None:
         """Take a round's counts, and say whether the outage fired or resolved with it.
 

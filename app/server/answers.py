@@ -248,6 +248,10 @@ class AgentStatusJson(AnswerJson):
     sources: list[SourceStatusJson]
     judge: dict[str, Any] | None
     traffic: dict[str, int] | None
+    plan: str | None
+    """How soon a drop would page, once that has been worked out."""
+    reserve_usd: float | None
+    """What its canary budget holds in reserve."""
 
 
 class StatusJson(AnswerJson):

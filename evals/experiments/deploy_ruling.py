@@ -80,7 +80,7 @@ class DeployTest:
     def rule(self, stopped_by: str | None = None) -> Ruling:
         """Return the verdict. `stopped_by` says why no more runs can be made, and then it is never pending."""
         cases, tries_left = len(self._menu.task_ids), self._count_tries_left()
-        if 2 * len(self._before) < cases:
+        if 2 * len(self._before) < max(cases, 1):
             lack = f"only {len(self._before)} of {format_count(cases, 'case')} had {FEWEST_TRIALS} graded runs"
             return Ruling("unmeasured", f"there is no baseline yet: {lack} before the deploy")
         if broken := [task_id for task_id, left in tries_left.items() if left <= 0]:

@@ -14,7 +14,7 @@ BURST_RUNS = 8  # in one round, after which the evidence is weighed again
 MOST_BURSTS = 30  # after one tick; it matters only where runs are free
 FEWEST_TO_CHOOSE = 3  # results of the middle case; until then every tick takes cases in turn
 # The doubt that is worth a burst when the reserve is full, and when it is empty. At 1, a metric is suspicious.
-DOUBT_IF_FULL, DOUBT_IF_EMPTY = 0.6, 3.0
+DOUBT_IF_FULL, DOUBT_IF_EMPTY = 0.5, 1.5
 KEPT_FROM_RECOVERY = 0.25  # of the purse; a recovery can wait for the ticks, and a new drop cannot
 KEPT_FROM_CHECK = 0.5
 

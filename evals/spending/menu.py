@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from coalmine.evals.gate.pass_counts import PassCount
 
 ASSUMED_USD = 0.10  # for a run, while no run has a known price
-LEAST_USD = 1e-4  # so that a free case is not worth infinitely much
+CHEAPEST = 0.25  # of the mean price; a case that costs less counts as this, or it would take all the chosen runs
 TYPICAL_DROP = 0.09  # the share of passes that become failures, in the drop that cases are chosen for
 RAREST_FAILURE = 0.02  # cases that are more reliable than this are all equally good witnesses
 CRITICAL_WORTH = 2.0  # times that of the best other case
@@ -56,11 +56,13 @@ class Menu:
 
     @cached_property
     def shares(self) -> NDArray[np.float64]:
-        """Each case's share of the chosen runs, which is in proportion to the evidence that a dollar buys."""
-        prices = np.maximum([self.prices[task_id] for task_id in self.task_ids], LEAST_USD)
+        """Each case's share of the chosen runs, which grows with the evidence that a dollar buys."""
+        prices = np.array([self.prices[task_id] for task_id in self.task_ids])
+        prices = np.maximum(prices, CHEAPEST * prices.mean()) if prices.any() else np.ones(len(prices))
         # A run that cannot be graded tells nothing.
         graded = np.array([(each.passes.n + 1) / (each.passes.n + each.ungraded + 1) for each in self.records])
-        worth = _measure_evidence(self.rates) * graded / prices
+        # Squared, so that most runs go to the best third of an uneven suite. The others still have their turn.
+        worth = _measure_evidence(self.rates) ** 2 * graded / prices
         worth = np.where([record.critical for record in self.records], CRITICAL_WORTH * worth.max(), worth)
         return np.asarray(worth / worth.sum())
 

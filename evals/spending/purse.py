@@ -1,15 +1,15 @@
 """The money of a canary budget.
 
-The purse holds a little less than one day's budget, and six days' budget flows into it in a week. So no week can spend
-more than seven days' budget, even one that empties a full purse.
+The purse holds a little more than one day's budget, and a little less than six days' budget flows into it in a week.
+So no week can spend more than seven days' budget, even one that empties a full purse.
 """
 
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 DAY = timedelta(days=1)
-INCOME = 6 / 7  # of the budget
-CAPACITY = 0.9  # of one day's budget; the rest is for runs that cost more than was expected
+CAPACITY = 1.15  # of one day's budget
+INCOME = (7 - CAPACITY - 0.1) / 7  # of the budget; a tenth of a day's is left for runs that cost more than was expected
 FOR_TICKS = 0.65  # of the income, until the reserve is full; then ticks get all of it
 
 

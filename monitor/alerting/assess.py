@@ -1,10 +1,11 @@
 """Assessing what has come in for an agent: every run, verdict and score once, whenever it came."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 
 from coalmine.alerts.round_values import RoundValues
 from coalmine.alerts.watch import Decision, Stream, Watch, compute_allowance
+from coalmine.core.round_kinds import find_round_kind
 from coalmine.monitor.config import AgentConfig
 from coalmine.monitor.project.context import Monitor
 from coalmine.monitor.providers import model_changes
@@ -95,10 +96,14 @@ def _decide(monitor: Monitor, tx: Tx, agent: str) -> _Work:
             continue
         if stream not in work.watches:
             work.watches[stream] = watches.load(tx, agent, settings, stream)
-        interval = _advance_pace(progress, portion, settings.schedule.interval)
+        kind = find_round_kind(round.id) if round and stream == "canary" else None
+        is_rerun = round is not None and round.rerun and kind != "chosen"
+        interval = _advance_pace(progress, portion, is_rerun, settings.schedule.interval)
         allowance = compute_allowance(monitor.config.false_pages_per_year, interval, stream, progress.last)
-        is_rerun = round is not None and round.rerun
         values = watches.collect_values(portion.at, portion.own, portion.late, portion.graders, settings, is_rerun)
+        if kind:
+            suite = [case.task_id for case in monitor.load_cases(agent)] or values.keys
+            values = replace(values, suite=suite, is_chosen=kind != "in-turn")
         decision = work.watches[stream].observe(values, allowance)
         live = not (round and round.imported) and progress.replay_until is None
         work.assessed.append(AssessedPortion(agent, portion, decision, live))
@@ -121,7 +126,7 @@ def _accept_again(progress: watches.Progress, portion: Portion, watch: Watch) ->
 def _note_progress(progress: watches.Progress, portion: Portion, values: RoundValues, settings: AgentConfig) -> None:
     """Record how far the stream has been assessed, and its latest figures."""
     progress.last[portion.stream] = max(portion.at.timestamp(), progress.last.get(portion.stream, 0))
-    if not values.rerun:
+    if not (values.rerun or values.is_chosen):
         sums = {name: values.sum_values(name) for name in watches.list_watched_metrics(settings)}
         figures = progress.figures.setdefault("canary" if portion.stream == "canary" else "traffic", {})
         figures.update({name: (total, n) for name, (total, n) in sums.items() if n})
@@ -130,10 +135,11 @@ def _note_progress(progress: watches.Progress, portion: Portion, values: RoundVa
 def _note_wishes(progress: watches.Progress, decision: Decision, ended_at: datetime) -> None:
     """Record the re-runs and the early round that a canary round asks for."""
     progress.rerun = list(decision.rerun)
+    progress.doubt, progress.suspects = decision.doubt, list(decision.suspects)
     progress.look_again_at = (ended_at + SOON).timestamp() if decision.alarming else None
 
 
-def _advance_pace(progress: watches.Progress, portion: Portion, interval: timedelta) -> timedelta:
+def _advance_pace(progress: watches.Progress, portion: Portion, is_rerun: bool, interval: timedelta) -> timedelta:
     """Note a canary round's time in `progress`, and return the span of time that the portion covers.
 
     The span decides its share of the year's false pages. It is at most the schedule's interval, and less when
@@ -141,7 +147,7 @@ def _advance_pace(progress: watches.Progress, portion: Portion, interval: timede
     """
     if portion.stream != "canary":
         return interval
-    if portion.round and not portion.round.rerun:
+    if portion.round and not is_rerun:
         time = portion.at.timestamp()
         previous = progress.scheduled_at
         progress.gap = previous and time - previous

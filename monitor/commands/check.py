@@ -18,14 +18,16 @@ from coalmine.core.case import Case
 from coalmine.core.errors import InputError
 from coalmine.core.grade import JUDGE
 from coalmine.core.run import AgentRun
-from coalmine.core.words import format_count, format_time, quote
+from coalmine.core.words import format_count, format_dollars, format_time, quote
 from coalmine.evals.case_checks import describe_missing_judge, find_case_faults, suggest_read_only
 from coalmine.evals.graders.path import PathGrader
 from coalmine.evals.graders.rules import RulesGrader
 from coalmine.evals.graders.table import GRADERS
 from coalmine.evals.grading import grade_run
 from coalmine.evals.judge.criteria import list_rubrics
+from coalmine.evals.spending.menu import ASSUMED_USD
 from coalmine.monitor.canaries.agents import run_trials, was_never_reached
+from coalmine.monitor.canaries.plan import summarise
 from coalmine.monitor.config import AgentConfig, ChannelConfig, JudgeConfig, ProbeConfig, Schedule
 from coalmine.monitor.config.grader_sections import read_options
 from coalmine.monitor.judge.anchor_files import read_anchors
@@ -92,7 +94,7 @@ class _AgentCheck:
 
     def check_all(self) -> Iterator[Finding]:
         """Yield the findings of each check in order. Bad input fails one check, and the others still run."""
-        for part in (self._check_cases, self._check_metrics, self._check_agent, self._check_judge):
+        for part in (self._check_cases, self._check_metrics, self._check_agent, self._check_plan, self._check_judge):
             try:
                 yield from part()
             except InputError as error:
@@ -101,7 +103,9 @@ class _AgentCheck:
     @property
     def _runs_per_day(self) -> float:
         settings = self.settings
-        return len(self.cases) * settings.trials * settings.schedule.per_day if settings.kind else 0
+        whole = len(self.cases) * settings.trials * settings.schedule.per_day if settings.kind else 0
+        usd = ASSUMED_USD if (cost := self.tried[0].cost_usd) is None else cost
+        return min(whole, settings.canary_budget_usd / usd) if settings.canary_budget_usd and usd else whole
 
     def _check_cases(self) -> Iterator[Finding]:
         settings = self.settings
@@ -176,10 +180,17 @@ class _AgentCheck:
         settings = self.settings
         yield Finding("ok", self.name, f"next rounds: {_format_next_times(self.monitor, settings.schedule)}")
         self.loads.append(_Load(self.name, "agent run", self._runs_per_day, run.cost_usd))
-        waves = ceil(len(self.cases) * settings.trials / settings.concurrency)
+        if settings.canary_budget_usd and run.status == "ok" and run.cost_usd is None:
+            text = f"its cost is unknown, so canary_budget_usd counts {format_dollars(ASSUMED_USD)} for each run"
+            yield Finding("ok", self.name, f"{text}; report its cost or set `prices`")
+        waves = ceil(round(self._runs_per_day / settings.schedule.per_day, 9) / settings.concurrency)
         if run.status == "ok" and timedelta(milliseconds=waves * (run.latency_ms or 0)) > settings.schedule.interval:
             text = "at this speed a round outlasts its schedule; raise `concurrency` or run it less often"
             yield Finding("warning", self.name, text)
+
+    def _check_plan(self) -> Iterator[Finding]:
+        if self.cases:
+            yield Finding("ok", self.name, summarise(self.monitor, self.name))
 
     def _check_judge(self) -> Iterator[Finding]:
         if self.judge is None:

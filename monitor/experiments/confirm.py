@@ -46,9 +46,7 @@ def confirm_incident(
     if settings is None or not (settings.has_canaries and (settings.python or settings.command)):
         raise InputError("confirm needs an incident of a `python` or `command` agent that has cases")
     if not _list_failure_alerts(incident):
-        raise InputError(
-            f"confirm is for canaries that fail more often than before, and {incident.id} is not about that"
-        )
+        raise InputError(f"confirm is for canaries that fail more often than before, which {incident.id} is not")
     with hold_lease(monitor.store, _name_lease(agent)) as ours:
         if not ours:
             raise CannotMeasure(f"another process is confirming an incident of {agent}; try again when it has finished")

@@ -100,18 +100,21 @@ class _Examination:
 
     def take_step(self) -> None:
         """Run the next wave if one is needed and there is money for it, and store how the test then stands."""
-        monitor, deploy = self._monitor, self._deploy
-        if not self._menu.task_ids:
-            return self._save(Ruling("unmeasured", f"{self._agent} has no cases"))
+        deploy = self._deploy
         test = DeployTest(self._menu, self._results)
         if (ruling := test.rule()).verdict != "pending":
-            return self._save(ruling)
+            self._save(ruling)
+            return
         wave = test.plan_wave(np.random.default_rng([deploy.waves, int(deploy.at.timestamp())]))
-        if len(self._runs) > len(self._results) and not self._is_deployed(self._runs[-1]):
+        if self._runs and not self._is_deployed(self._runs[-1]):
             wave = wave._replace(task_ids=wave.task_ids[:1])  # one run is enough to see whether it has arrived
         if lack := self._pay(wave):
-            return self._save(test.rule(stopped_by=lack))
+            self._save(test.rule(stopped_by=lack))
+        else:
+            self._run(wave)
 
+    def _run(self, wave: Wave) -> None:
+        monitor, deploy = self._monitor, self._deploy
         round_id = self._name_wave(deploy.waves, wave.is_retry)
         spare = reserve.read_spare_usd(monitor, self._agent)
         most_usd = None if spare is None else spare + self._menu.price(wave.task_ids)

@@ -14,6 +14,8 @@ from coalmine.store.runs.rounds import Round
 from coalmine.store.sums import counters, series
 from coalmine.store.traffic import judge_queue, traces, unassessed
 
+from .passes import list_last_pass, widen_to_pass
+
 
 @dataclass
 class Gauges:
@@ -88,9 +90,12 @@ def _read_agent(tx: Tx, monitor: Monitor, agent: str, found: Gauges) -> None:
         for source in ("canary", "traffic")
         if (round := rounds.find_latest(tx, agent, source, monitor.now()) or rounds.find_latest(tx, agent, source))
     }
-    found.rounds += last.values()
+    found.rounds += [widen_to_pass(monitor, tx, round) for round in last.values()]
     if "canary" in last:
-        scores = series.average_case_scores(tx, agent, last["canary"].id)
+        last_pass = {
+            run.case_key: run.score for run in list_last_pass(monitor, tx, last["canary"]) if run.score is not None
+        }
+        scores = last_pass or series.average_case_scores(tx, agent, last["canary"].id)
         found.case_scores |= {(agent, task_id): score for task_id, score in scores.items()}
     if last:
         newest = runs.list_newest(tx, agent, next(iter(last)), 20)  # a failed run may not know its model

@@ -10,8 +10,10 @@ from coalmine.alerts.drift.detector import Detector
 from coalmine.alerts.incident import Incident
 from coalmine.core import words
 from coalmine.core.metrics import find_metric
-from coalmine.monitor import budget
+from coalmine.monitor import budget, reserve
 from coalmine.monitor.alerting import stale, watches
+from coalmine.monitor.canaries.menus import read_menu
+from coalmine.monitor.canaries.plan import read_summary
 from coalmine.monitor.judge.health import JudgeHealth, read_judge_health
 from coalmine.monitor.project.context import Monitor
 from coalmine.monitor.providers.probes import ProbeStatus, read_probe_statuses
@@ -19,6 +21,8 @@ from coalmine.store.alerting import alerts
 from coalmine.store.database import Tx
 from coalmine.store.runs import activity, rounds
 from coalmine.store.traffic.flow import Flow, read_flow
+
+from .passes import list_last_pass
 
 State = Literal["healthy", "learning", "suspect", "firing", "stale"]
 MetricState = Literal["healthy", "learning", "suspicious", "firing", "no data", "not protected"]
@@ -56,6 +60,8 @@ class AgentStatus:
     sources: list[SourceStatus]
     judge: JudgeHealth | None
     traffic: Flow | None
+    plan: str | None = None  # how soon a drop would page, if that has been worked out
+    reserve_usd: float | None = None  # of its canary budget
 
     def to_json(self) -> dict[str, Any]:
         """Return the status as plain values and datetimes."""
@@ -122,12 +128,16 @@ def _read_agent_status(monitor: Monitor, name: str, firing: list[Alert]) -> Agen
             if source in expected or rounds.find_latest(tx, name, source)
         ]
         counts = read_flow(tx, name)
-    state, note = _decide_state(name, sources, firing, runnable=bool(expected))
+        allowed = reserve.make_budget(settings) if expected else None
+        kept = allowed and reserve.read_account(tx, name, allowed, monitor.now()).purse.reserve
+    state, note = _decide_state(monitor, name, sources, firing)
     judge = read_judge_health(monitor, name) if monitor.config.resolve_judge(name) else None
-    return AgentStatus(name, state, note, sources, judge, counts if any(counts) else None)
+    return AgentStatus(
+        name, state, note, sources, judge, counts if any(counts) else None, read_summary(monitor, name), kept
+    )
 
 
-def _decide_state(name: str, sources: list[SourceStatus], firing: list[Alert], runnable: bool) -> tuple[State, str]:
+def _decide_state(monitor: Monitor, name: str, sources: list[SourceStatus], firing: list[Alert]) -> tuple[State, str]:
     """Return an agent's state, which is the most serious that applies, and a note on all that apply."""
     pages = tuple(alert for alert in firing if alert.severity == "page" and alert.metric != "stale")
     notes: list[tuple[State, str]] = [("firing", Incident(id="", alerts=pages).summary + ".")] if pages else []
@@ -140,9 +150,7 @@ def _decide_state(name: str, sources: list[SourceStatus], firing: list[Alert], r
             notes.append(("suspect", _describe_suspicion(each.source, worse[0])))
     for each in sources:
         if each.to_learn and each.source == "canary":
-            hurry = f"; hurry it with `coalmine run --agent {name} --rounds {each.to_learn}`" if runnable else ""
-            left = words.format_count(each.to_learn, "round")
-            notes.append(("learning", f"Still learning the baseline, {left} to go{hurry}. An outage pages anyway."))
+            notes.append(("learning", f"{_describe_learning(monitor, name, each.to_learn)} An outage pages anyway."))
         elif each.to_learn:
             left = words.format_count(each.to_learn, "run")
             notes.append(("learning", f"Still learning traffic's baseline, {left} to go. An outage pages anyway."))
@@ -150,6 +158,22 @@ def _decide_state(name: str, sources: list[SourceStatus], firing: list[Alert], r
         notes.append(("learning", "No runs yet. Send traffic, import history, or give the agent cases to run."))
     state: State = notes[0][0] if notes else "healthy"
     return state, " ".join(note for _, note in notes)
+
+
+def _describe_learning(monitor: Monitor, agent: str, rounds_left: int) -> str:
+    """Say how much is left to learn, and what it costs to hurry that."""
+    settings, left = monitor.config.agents[agent], f"{words.format_count(rounds_left, 'round')} to go"
+    if not settings.has_canaries:
+        return f"Still learning the baseline, {left}."
+    menu = read_menu(monitor, agent)
+    usd = menu.price(menu.task_ids) * settings.trials * rounds_left
+    if allowed := reserve.make_budget(settings):
+        ticks = max(usd / allowed.compute_income(allowed.interval), rounds_left)
+        left += f", or about {words.format_duration(ticks * allowed.interval)} within its budget"
+    price = f"for about {words.format_dollars(usd)}" if menu.is_priced else "at a cost that is not known yet"
+    if menu.is_priced and (cap := monitor.config.daily_budget_usd) is not None and usd > cap / 2:
+        return f"Still learning the baseline, {left}. To hurry it would cost about {words.format_dollars(usd)}."
+    return f"Still learning the baseline, {left}; hurry it with `coalmine run --agent {agent} --rounds {rounds_left}`, {price}."
 
 
 def _describe_suspicion(source: str, status: MetricStatus) -> str:
@@ -172,6 +196,9 @@ def _read_source_status(monitor: Monitor, tx: Tx, agent: str, source: str, firin
 
     figures = watches.read_progress(tx, agent).figures.get(source, {})
     names = watches.list_watched_metrics(settings)
+    if last_pass := list_last_pass(monitor, tx, rounds.find_latest(tx, agent, source, now)):
+        values = watches.collect_values(now, last_pass, (), (), settings, rerun=False)
+        figures = figures | {name: sums for name in names if (sums := values.sum_values(name))[1]}
     streams = {watches.choose_stream(source, name) for name in names}
     detectors = {stream: watches.load(tx, agent, settings, stream).detector for stream in streams}
     metrics, left = [], {}

@@ -6,6 +6,8 @@ from coalmine.app.cli.options import AgentName, AsJson, ConfigFile
 
 app = typer.Typer()
 
+MOST_PLANNED = 3  # agents whose plans are worked out on the spot; with more, `serve` or `plan` does that
+
 
 @app.command()
 def status(agent: AgentName = None, config: ConfigFile = None, as_json: AsJson = False) -> None:
@@ -14,11 +16,15 @@ def status(agent: AgentName = None, config: ConfigFile = None, as_json: AsJson =
 
     from coalmine.app.cli.output import format_percent, say, say_json, say_table
     from coalmine.core.metrics import find_metric
-    from coalmine.core.words import format_time
+    from coalmine.core.words import format_dollars, format_time
+    from coalmine.monitor.canaries.plan import list_planned_agents, summarise
     from coalmine.monitor.project.context import Monitor
     from coalmine.monitor.views.status import read_status
 
     monitor = Monitor.open(config)
+    planned = [name for name in list_planned_agents(monitor) if agent in (None, name)]
+    for name in planned if len(planned) <= MOST_PLANNED else ():
+        summarise(monitor, name)
     found = read_status(monitor)
     if agent is not None:
         name = monitor.config.resolve_agent(agent)
@@ -35,6 +41,10 @@ def status(agent: AgentName = None, config: ConfigFile = None, as_json: AsJson =
         say(f"{each.name}: {each.state}")
         if each.note:
             say(f"  {each.note}")
+        if each.plan:
+            say(f"  {each.plan}")
+        if each.reserve_usd is not None:
+            say(f"  Its canary budget has {format_dollars(each.reserve_usd)} in reserve.")
         for source in each.sources:
             if source.last_run_at:
                 say(f"\n{each.name} {source.source}, last run {format_time(source.last_run_at)}")

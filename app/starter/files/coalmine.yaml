@@ -4,6 +4,7 @@ agents:
     python: my_agent:run    # or http: URL, command: [program, argument], or model: {name: ...}
     golden: golden.yaml
     schedule: 15m
+    canary_budget_usd: 10   # a day; `coalmine plan` says how soon that finds a drop
     read_only: [find_*]     # these calls change nothing, so they may repeat
     rules:                  # these need no expected answer, so they hold for production traffic too
       grounded: [refund.order_id]
@@ -11,7 +12,7 @@ agents:
 
 # A model that judges each run. Its key comes from the provider's usual variable, here OPENAI_API_KEY.
 # judge: {model: openai/gpt-6-luna}
-# daily_budget_usd: 5
+# daily_budget_usd: 15
 
 # Where alerts go. Try it with `coalmine alerts test`.
 # notify:

@@ -1,0 +1,205 @@
+"""What an agent's canaries buy: how soon each kind of drop would page."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from math import ceil, inf
+from statistics import median, median_low
+from typing import Any, get_args
+
+from coalmine.alerts.drift.detector import WARM
+from coalmine.alerts.watch import Stream
+from coalmine.core.fingerprint import fingerprint
+from coalmine.core.words import format_count, format_dollars, format_duration
+from coalmine.evals.spending.menu import ASSUMED_USD, Menu
+from coalmine.monitor.alerting import watches
+from coalmine.monitor.alerting.assess import SOON
+from coalmine.monitor.config import AgentConfig
+from coalmine.monitor.project.context import Monitor
+from coalmine.store.checkpoints import Checkpoint
+
+from .menus import read_menu
+from .rehearsal import Harm, Rehearsal
+
+HARMS: tuple[Harm, ...] = get_args(Harm)
+IN_SUMMARY: tuple[Harm, ...] = ("outage", "8_points")
+WORDS: dict[Harm, str] = {
+    "outage": "an outage",
+    "one_case": "one broken case",
+    "8_points": "a drop of 8 points",
+    "3_points": "a drop of 3 points",
+}
+HORIZON = timedelta(days=14)
+SUMMARY_LASTS = timedelta(days=1)
+# A rehearsal takes at most so many steps. A drop that needs more is rehearsed again with longer steps.
+MOST_STEPS, LONGER_BY = 64, 4
+FEWEST_TRIALS, MOST_TRIALS, HISTORIES, STEPS_BETWEEN = 5, 41, 3, 3
+EFFORT: dict[Harm, int] = {"outage": 100, "one_case": 600, "8_points": 1800, "3_points": 600}  # rounds, about 1 ms each
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What one agent's canaries cost, and the median hours until each harm pages. None is not within 14 days."""
+
+    name: str
+    usd_per_day: float | None
+    hours_to_page: Mapping[Harm, float | None] | None  # None if too few runs are stored to say
+    runs: int  # the stored ones that it rests on
+    untelling: Sequence[str] = ()
+    notes: Sequence[str] = field(default_factory=list)
+
+    @property
+    def summary(self) -> str:
+        """The plan in one line."""
+        if self.hours_to_page is None:
+            return "How soon a drop would page is not known yet: most cases have no graded canary run."
+        price = "At an unknown cost" if self.usd_per_day is None else f"At {format_dollars(self.usd_per_day)} a day"
+        times = (f"{WORDS[harm]} {describe_wait(self.hours_to_page[harm])}" for harm in IN_SUMMARY)
+        return f"{price}, {' and '.join(times)}."
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the plan as plain values."""
+        return vars(self) | {"summary": self.summary}
+
+
+@dataclass(frozen=True)
+class PlanSummary:
+    """The line of a plan, as it is kept for those who cannot wait for a rehearsal."""
+
+    text: str
+    at: datetime
+    made_for: str  # a hash of the settings and the cases
+
+
+SUMMARY = Checkpoint("plan {}", PlanSummary)
+
+
+def describe_wait(hours: float | None) -> str:
+    """Say when something pages, as the end of a sentence."""
+    if hours is None:
+        return f"does not page within {HORIZON.days} days"
+    return f"pages after about {format_duration(timedelta(hours=hours))}"
+
+
+def list_planned_agents(monitor: Monitor) -> list[str]:
+    """Return the agents that have cases. They need no way to be run, since imported history is enough."""
+    return [name for name, settings in monitor.config.agents.items() if settings.golden]
+
+
+def make_plan(
+    monitor: Monitor, agent: str, usd: float | None = None, harms: Collection[Harm] = HARMS, effort: float = 1.0
+) -> Plan:
+    """Work out what the agent's present spending buys, or a canary budget of `usd`. `effort` scales the time taken."""
+    settings, menu = monitor.config.agents[agent], read_menu(monitor, agent)
+    settings = settings if usd is None else settings.model_copy(update={"canary_budget_usd": usd})
+    whole = menu.price(menu.task_ids) * settings.trials * settings.schedule.per_day
+    cost = min(settings.canary_budget_usd or inf, whole) if menu.is_priced else None
+    counts = [record.passes.n for record in menu.records]
+    if not counts or not median_low(counts):
+        price = f", for about {format_dollars(menu.price(menu.task_ids) * settings.trials)}" if menu.is_priced else ""
+        return Plan(
+            agent, cost, None, sum(counts), notes=[f"Import history, or make one round with `coalmine run`{price}."]
+        )
+    with monitor.store.read() as tx:
+        streams = list(watches.read_progress(tx, agent).last)
+    stage = _Stage(settings, menu, monitor.config.false_pages_per_year, streams)
+    hours = {harm: stage.time_page(harm, EFFORT[harm] * effort) for harm in harms}
+    plan = Plan(agent, cost, hours, sum(counts), menu.list_untelling(), _list_notes(monitor, settings, menu, cost))
+    if usd is None:
+        with monitor.store.write() as tx:
+            SUMMARY.put(tx, agent, value=PlanSummary(plan.summary, monitor.now(), _hash_settings(monitor, agent)))
+    return plan
+
+
+def read_summary(monitor: Monitor, agent: str) -> str | None:
+    """Return the line of the agent's last plan, unless that is out of date. It is quick."""
+    with monitor.store.read() as tx:
+        kept = SUMMARY.get(tx, agent)
+    is_current = (
+        kept and kept.made_for == _hash_settings(monitor, agent) and monitor.now() - kept.at < 2 * SUMMARY_LASTS
+    )
+    return kept.text if kept and is_current else None
+
+
+def summarise(monitor: Monitor, agent: str) -> str:
+    """Return the line of the agent's plan, and work it out first if need be. That can take a few seconds."""
+    return read_summary(monitor, agent) or make_plan(monitor, agent, harms=IN_SUMMARY).summary
+
+
+def refresh_summaries(monitor: Monitor) -> None:
+    """Work out again the lines that are missing or a day old."""
+    for agent in list_planned_agents(monitor):
+        with monitor.store.read() as tx:
+            kept = SUMMARY.get(tx, agent)
+        is_due = not (kept and read_summary(monitor, agent)) or monitor.now() - kept.at >= SUMMARY_LASTS
+        if is_due and not monitor.stopping.is_set():
+            make_plan(monitor, agent, harms=IN_SUMMARY)
+
+
+def _hash_settings(monitor: Monitor, agent: str) -> str:
+    settings = monitor.config.agents[agent]
+    spending = [settings.canary_budget_usd, settings.schedule.per_day, settings.trials]
+    cases = [case.hash for case in monitor.load_cases(agent)]
+    return fingerprint([*spending, settings.protect, monitor.config.false_pages_per_year, cases])
+
+
+def _list_notes(monitor: Monitor, settings: AgentConfig, menu: Menu, cost: float | None) -> list[str]:
+    """Return what limits the plan, or could improve it."""
+    notes, cap = [], monitor.config.daily_budget_usd
+    if (results := median_low(record.passes.n for record in menu.records)) < WARM:
+        notes.append(
+            f"Most cases have only {format_count(results, 'graded run')}, so these figures are rough. "
+            f"They hold once each has {WARM}."
+        )
+    if settings.canary_budget_usd and not menu.is_priced:
+        notes.append(f"No run has a known cost, so each counts as {format_dollars(ASSUMED_USD)} for the budget.")
+    if settings.canary_budget_usd and settings.schedule.interval > 2 * SOON:
+        notes.append("Under a budget, `schedule: 15m` costs no more, and finds an outage sooner.")
+    if cap is not None and cost is not None and cost > cap:
+        notes.append(f"daily_budget_usd is only {format_dollars(cap)}, so pages will come later than this.")
+    if not settings.has_canaries:
+        notes.append("Coalmine cannot run this agent yet. It needs one of python, http, command and model.")
+    return notes
+
+
+class _Stage:
+    """The rehearsals of one agent. They all begin from a few simulated histories."""
+
+    def __init__(self, settings: AgentConfig, menu: Menu, false_pages: float, streams: Collection[Stream]) -> None:
+        self._settings, self._menu, self._false_pages, self._streams = settings, menu, false_pages, streams
+        self._histories: dict[tuple[int, int], Rehearsal] = {}
+        self._interval = settings.schedule.interval
+        self._longest_stride = ceil(HORIZON / (MOST_STEPS * self._interval))
+
+    def time_page(self, harm: Harm, effort: float) -> float | None:
+        """Return the median hours from a harm to its page, or None if that is beyond the horizon."""
+        stride = 1
+        while True:
+            hours, spent = list[float](), 0.0
+            while len(hours) < FEWEST_TRIALS or (len(hours) < MOST_TRIALS and spent < effort and median(hours) < inf):
+                waited, rounds = self._rehearse(harm, stride, len(hours))
+                hours.append(waited)
+                spent += rounds
+                if hours.count(inf) > max(FEWEST_TRIALS, len(hours)) / 2:
+                    break
+            if median(hours) < inf:
+                return round(median(hours), 2)
+            if stride >= self._longest_stride:
+                return None
+            stride = min(stride * LONGER_BY, self._longest_stride)
+
+    def _rehearse(self, harm: Harm, stride: int, number: int) -> tuple[float, float]:
+        """Return the hours until the page in one rehearsal, or infinity, and the effort that it took."""
+        key = (stride, number % HISTORIES)
+        if key not in self._histories:
+            self._histories[key] = Rehearsal(self._settings, self._menu, self._false_pages, self._streams, *key)
+        # Each rehearsal has a few healthy steps of its own first, so that the harm meets another state each time.
+        rehearsal = self._histories[key].fork(number)
+        for _ in range(STEPS_BETWEEN + number % 2):
+            rehearsal.take_step()
+        began_at = rehearsal.do_harm(harm, (0.5 + number * 0.618) % 1)  # evenly spread, however many there are
+        horizon = min(HORIZON, MOST_STEPS * stride * self._interval)
+        while not rehearsal.pages and rehearsal.now - began_at < horizon:
+            rehearsal.take_step()
+        waited = rehearsal.pages[0] - began_at if rehearsal.pages else None
+        return (inf if waited is None or waited > HORIZON else waited / timedelta(hours=1)), rehearsal.effort
