@@ -114,10 +114,11 @@ class DeployTest:
         """Return, for each case that used to pass and has now only failed, the failures that it is from broken."""
         left = {}
         for task_id, now in self._all.items():
-            if (before := self._before.get(task_id)) and not now.passed:
-                # A short record without a failure may be luck, so one failure is assumed.
-                if needed := count_tries_to_break(PassCount(before.passed, max(before.n, before.passed + 1))):
-                    left[task_id] = needed - now.n
+            if now.passed or not (before := self._before.get(task_id)):
+                continue
+            # A short record without a failure may be luck, so one failure is assumed.
+            if needed := count_tries_to_break(PassCount(before.passed, max(before.n, before.passed + 1))):
+                left[task_id] = needed - now.n
         return left
 
     def _describe_broken(self, broken: Sequence[str]) -> Ruling:

@@ -43,9 +43,9 @@ def plan_tick(purse: Purse, budget: CanaryBudget, menu: Menu, signs: Signs, rng:
     if round(min(purse.for_ticks, purse.balance) - menu.price(whole), 9) >= 0:
         purse.pay(menu.price(whole), is_tick=True)
         return Order(whole, None, menu.price(whole), is_tick=True)
-    if signs.is_alarming and purse.for_ticks < menu.price(look := _choose_with_suspects(menu, signs, rng)):
-        if (order := _buy(purse, menu, look, "chosen")).task_ids:
-            return order
+    look = _choose_with_suspects(menu, signs, rng) if signs.is_alarming else []
+    if purse.for_ticks < menu.price(look) and (order := _buy(purse, menu, look, "chosen")).task_ids:
+        return order
     is_known = np.median([record.passes.n for record in menu.records]) >= FEWEST_TO_CHOOSE
     is_turn = purse.is_turn_next or not is_known
     purse.waiting = [task_id for task_id in purse.waiting if task_id in menu.prices]
