@@ -15,7 +15,7 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests/support"))
+sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
 
 from budgeted_agent import AGENT, SUITES, World, list_cases, list_pages, thin
 from clock import Clock
@@ -69,7 +69,7 @@ def measure(suite, policy, trials):
             if number < 3:
                 planned.append(make_plan(history, "travel", harms=hours).hours_to_page)
             for trial in range(TRIALS_OF_A_HISTORY):
-                for harm in hours if trial % 2 else ["8_points"]:
+                for harm in ["8_points", "outage", *(["one_case"] if trial == 0 else [])]:
                     hours[harm].append(time_page(policy, history, healthy, harm, [number, trial]))
     for harm, each in hours.items():
         each.sort()

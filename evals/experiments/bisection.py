@@ -8,7 +8,9 @@
 """
 
 from collections.abc import Callable, Sequence
+from itertools import groupby
 from math import log
+from random import Random
 from typing import Literal, NamedTuple
 
 from coalmine.evals.gate.pass_counts import PassCount, compute_chance_of_failures
@@ -64,7 +66,7 @@ class _Search:
     """The steps of one search."""
 
     def __init__(self, good_rate: float, bad_rate: float, try_commit: TryCommit) -> None:
-        self._try_commit = try_commit
+        self._try_commit, self._runs = try_commit, 0
         self._for_a_pass, self._for_a_failure = log(good_rate / bad_rate), log((1 - good_rate) / (1 - bad_rate))
 
     def run(self, commits: list[str]) -> Proof:
@@ -94,19 +96,21 @@ class _Search:
         passes = PassCount(0, 0)
         for _ in range(MOST_RUNS_OF_A_COMMIT // RUNS_AT_A_TIME):
             passes = _add(passes, self._try_commit(commit, RUNS_AT_A_TIME))
+            self._runs += RUNS_AT_A_TIME
             log_odds = passes.passed * self._for_a_pass + passes.failed * self._for_a_failure
             if not -bad_at < log_odds < CLEAR:
                 return log_odds > 0, passes
         raise CannotRun(f"it stayed unclear whether a commit is good: {_describe(commit, passes)}")
 
     def _verify(self, parent: str, suspect: str) -> Proof:
-        """Run two commits alternately, so that both meet the same outside world."""
-        before = after = PassCount(0, 0)
-        for pairs in range(2, MOST_PAIRS + 1, 2):
-            before = _add(before, self._try_commit(parent, 1))
-            after = _add(after, self._try_commit(suspect, 2))
-            before = _add(before, self._try_commit(parent, 1))
-            if pairs % PAIRS_AT_A_TIME == 0 and compute_chance_of_failures([(before, after)]) <= BY_CHANCE:
+        """Run two commits in a random order, so that no rhythm of the outside world can favour either."""
+        passes = dict.fromkeys((parent, suspect), PassCount(0, 0))
+        rng = Random(f"{suspect} {self._runs}")
+        for _ in range(MOST_PAIRS // PAIRS_AT_A_TIME):
+            for commit, same in groupby(rng.sample([parent, suspect] * PAIRS_AT_A_TIME, 2 * PAIRS_AT_A_TIME)):
+                passes[commit] = _add(passes[commit], self._try_commit(commit, len(list(same))))
+            before, after = passes[parent], passes[suspect]
+            if compute_chance_of_failures([(before, after)]) <= BY_CHANCE:
                 figures = f"{_describe(suspect, after)}, and {_describe(parent, before)} just before it"
                 return Proof("commit", f"side by side, {figures}", suspect, parent)
         figures = f"{_describe(suspect, after)}, and {_describe(parent, before)}"

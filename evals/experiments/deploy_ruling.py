@@ -25,7 +25,7 @@ DeployVerdict = Literal["pending", "ok", "regression", "unmeasured"]
 
 MOST_RUNS = 150  # or two runs of each case, if that is more
 WAVE_RUNS = 20
-BY_CHANCE = 0.004  # at each look; failures come in whole numbers, so all looks together stay under 1%
+BY_CHANCE = 0.002  # at each look; failures come in whole numbers, so all looks together stay under 1%
 LOOKS_WORSE = 0.05  # when the runs are used up, a result this unlikely is not called ok
 RULED_OUT = log(0.025)  # the odds of a typical drop
 

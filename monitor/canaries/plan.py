@@ -1,7 +1,7 @@
 """What an agent's canaries buy: how soon each kind of drop would page."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from math import ceil, inf
 from statistics import median, median_low
@@ -46,7 +46,7 @@ class Plan:
     hours_to_page: Mapping[Harm, float | None] | None  # None if too few runs are stored to say
     runs: int  # the stored ones that it rests on
     untelling: Sequence[str] = ()
-    notes: Sequence[str] = field(default_factory=list)
+    notes: Sequence[str] = ()
 
     @property
     def summary(self) -> str:
@@ -97,9 +97,8 @@ def make_plan(
     counts = [record.passes.n for record in menu.records]
     if not counts or not median_low(counts):
         price = f", for about {format_dollars(menu.price(menu.task_ids) * settings.trials)}" if menu.is_priced else ""
-        return Plan(
-            agent, cost, None, sum(counts), notes=[f"Import history, or make one round with `coalmine run`{price}."]
-        )
+        advice = f"Import history, or make one round with `coalmine run`{price}."
+        return Plan(agent, cost, None, sum(counts), notes=[advice])
     with monitor.store.read() as tx:
         streams = list(watches.read_progress(tx, agent).last)
     stage = _Stage(settings, menu, monitor.config.false_pages_per_year, streams)
@@ -115,10 +114,9 @@ def read_summary(monitor: Monitor, agent: str) -> str | None:
     """Return the line of the agent's last plan, unless that is out of date. It is quick."""
     with monitor.store.read() as tx:
         kept = SUMMARY.get(tx, agent)
-    is_current = (
-        kept and kept.made_for == _hash_settings(monitor, agent) and monitor.now() - kept.at < 2 * SUMMARY_LASTS
-    )
-    return kept.text if kept and is_current else None
+    if kept is None or monitor.now() - kept.at >= 2 * SUMMARY_LASTS:
+        return None
+    return kept.text if kept.made_for == _hash_settings(monitor, agent) else None
 
 
 def summarise(monitor: Monitor, agent: str) -> str:

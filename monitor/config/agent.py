@@ -106,7 +106,7 @@ class AgentKeys(Section):
     schedule: When = Schedule(timedelta(minutes=15))
     """A duration or a crontab line: when canaries run, and how traffic is cut into rounds."""
     canary_budget_usd: float | None = Field(default=None, gt=0, le=1e9)
-    """What canaries may cost in a day. Coalmine then [chooses which cases run](canary-budget.md) at each scheduled time."""
+    """What canaries may cost in a day. Coalmine then [chooses which cases run](canary-budget.md), and when."""
     confirm: bool = False
     """Whether to try the broken cases on earlier commits after a page, to [prove the cause](confirm.md)."""
     trials: int = Field(default=1, ge=1, le=1000)

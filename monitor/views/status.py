@@ -173,7 +173,8 @@ def _describe_learning(monitor: Monitor, agent: str, rounds_left: int) -> str:
     price = f"for about {words.format_dollars(usd)}" if menu.is_priced else "at a cost that is not known yet"
     if menu.is_priced and (cap := monitor.config.daily_budget_usd) is not None and usd > cap / 2:
         return f"Still learning the baseline, {left}. To hurry it would cost about {words.format_dollars(usd)}."
-    return f"Still learning the baseline, {left}; hurry it with `coalmine run --agent {agent} --rounds {rounds_left}`, {price}."
+    command = f"coalmine run --agent {agent} --rounds {rounds_left}"
+    return f"Still learning the baseline, {left}; hurry it with `{command}`, {price}."
 
 
 def _describe_suspicion(source: str, status: MetricStatus) -> str:
