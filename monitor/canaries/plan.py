@@ -1,6 +1,7 @@
 """What an agent's canaries buy: how soon each kind of drop would page."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from math import ceil, inf
@@ -17,6 +18,7 @@ from coalmine.monitor.alerting.assess import SOON
 from coalmine.monitor.config import AgentConfig
 from coalmine.monitor.project.context import Monitor
 from coalmine.store.checkpoints import Checkpoint
+from coalmine.store.database import StoreUnavailable
 
 from .menus import read_menu
 from .rehearsal import Harm, Rehearsal
@@ -105,7 +107,7 @@ def make_plan(
     hours = {harm: stage.time_page(harm, EFFORT[harm] * effort) for harm in harms}
     plan = Plan(agent, cost, hours, sum(counts), menu.list_untelling(), _list_notes(monitor, settings, menu, cost))
     if usd is None:
-        with monitor.store.write() as tx:
+        with suppress(StoreUnavailable), monitor.store.write() as tx:  # `status` has to work on a full disk
             SUMMARY.put(tx, agent, value=PlanSummary(plan.summary, monitor.now(), _hash_settings(monitor, agent)))
     return plan
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import timedelta
+from statistics import fmean
 
 from coalmine.alerts.alert import Alert
 from coalmine.alerts.cause.own_changes import make_compare_url
@@ -27,11 +28,13 @@ from coalmine.monitor.notify import transitions
 from coalmine.monitor.project.context import Monitor
 from coalmine.monitor.project.leases import hold_lease
 from coalmine.store.alerting import alerts
+from coalmine.store.database import StoreUnavailable
 from coalmine.store.runs import case_history, runs
 
 from .side_runs import SideRuns
 
-MOST_CASES, MOST_RUNS = 3, 200
+MOST_CASES, USUAL_RUNS, MOST_RUNS = 3, 40, 200
+PASSES_IN_A_ROW = 4  # that mark a commit as good; fewer may be luck, if the estimated onset is late
 RUNS_READ, ERRORS_READ = 2000, 20
 SAME_ERROR = 0.6  # the likeness of two errors' words
 WORTH_TRYING_FOR = timedelta(days=1)  # after its page, with `confirm: true`
@@ -55,8 +58,13 @@ def confirm_incident(
 
 def confirm_new_pages(monitor: Monitor, agent: str) -> None:
     """Confirm each of the agent's recent pages that has not been tried yet."""
-    if not _find_untried(monitor, agent):
+    if not (incident := _find_untried(monitor, agent)):
         return
+    if (spare := reserve.read_spare_usd(monitor, agent)) is not None:
+        # The bursts that led to the page may have emptied the reserve, so it gets some hours to fill again.
+        is_short = spare < USUAL_RUNS * fmean(read_menu(monitor, agent).prices.values() or [0])
+        if is_short and monitor.now() - incident.fired_at < WORTH_TRYING_FOR / 2:
+            return
     with hold_lease(monitor.store, _name_lease(agent)) as ours:
         if ours and (incident := _find_untried(monitor, agent)):
             _confirm(monitor, incident, lambda steps: None)
@@ -85,8 +93,18 @@ def _confirm(monitor: Monitor, incident: Incident, advance: Callable[[int], None
         found = _experiment(monitor, _read_fault(monitor, incident), advance)
     except (CannotRun, GitError) as error:
         found = Confirmation("unsure", quote(str(error)))
-    if monitor.stopping.is_set():
-        return found  # it is not stored, so the next start tries again
+    except StoreUnavailable:
+        raise
+    except Exception as error:  # it is stored, or it would come again and cost again
+        _record(monitor, incident, Confirmation("unsure", f"the experiment failed: {quote(str(error))}"))
+        raise
+    if not monitor.stopping.is_set():  # otherwise the next start tries again
+        _record(monitor, incident, found)
+    return found
+
+
+def _record(monitor: Monitor, incident: Incident, found: Confirmation) -> None:
+    """Store and send a result. `unsure` does not take the place of an earlier answer."""
     with monitor.store.write() as tx:
         alerts.lock(tx)
         earlier = CONFIRMATION.get(tx, incident.id)
@@ -95,7 +113,6 @@ def _confirm(monitor: Monitor, incident: Incident, advance: Callable[[int], None
             CONFIRMATION.put(tx, incident.id, value=found)
             explanation = explain_with_experiments(monitor, tx, latest, monitor.now())
             transitions.tell_result(monitor, tx, incident.id, explanation)
-    return found
 
 
 @dataclass(frozen=True)
@@ -133,15 +150,25 @@ def _read_fault(monitor: Monitor, incident: Incident) -> _Fault:
     worst = [task_id for task_id in worst if lost[task_id] > 0.5 and (task_id in named or not named & set(worst))]
     if not worst:
         raise CannotRun("no case that used to pass is seen to fail")
-    good = next((run.commit for run in before if run.task_id in worst and run.passed and run.commit), None)
+    good = _find_good_commit([run for run in before if run.task_id in worst and run.commit and run.passed is not None])
     if not (good and bad):
-        raise CannotRun("the runs name no commit from before the incident, or none from during it")
+        raise CannotRun("the runs name no commit on which the cases passed, or none on which they failed")
     crashed = [run for run in failed if run.status != "ok" and run.task_id in worst][:ERRORS_READ]
     with monitor.store.read() as tx:
         errors = [whole.error for run in crashed if (whole := runs.get(tx, agent, str(run.id))) and whole.error]
     cases = [case for case in monitor.load_cases(agent) if case.task_id in worst]
     good_rate, bad_rate = (_find_rate([counts[task_id] for task_id in worst]) for counts in (usual, now))
     return _Fault(agent, menu, cases, good, bad, good_rate, bad_rate, errors)
+
+
+def _find_good_commit(newest_first: Sequence[AgentRun]) -> str | None:
+    """Return the commit at the start of the latest streak of passes."""
+    streak = 0
+    for run in newest_first:
+        streak = streak + 1 if run.passed else 0
+        if streak == PASSES_IN_A_ROW:
+            return run.commit
+    return None
 
 
 def _find_rate(counts: Sequence[PassCount]) -> float:

@@ -67,7 +67,12 @@ def check_recoveries(monitor: Monitor) -> None:
 
 
 def _has_recovered(monitor: Monitor, alert: Alert) -> bool:
-    """Say whether the latest runs, of every case, would pass a deploy's test by themselves."""
+    """Say whether the watch saw the same fall and its end, or the latest runs would pass a deploy's test."""
+    with monitor.store.read() as tx:
+        incident = alerts.get_incident(tx, alert.incident_id)
+    of_watch = [each for each in (incident.alerts if incident else ()) if not is_from_deploy(each)]
+    if of_watch := [each for each in of_watch if each.agent == alert.agent and is_about_failures(each)]:
+        return all(each.resolved_at for each in of_watch)
     menu = read_menu(monitor, alert.agent, alert.onset_at)
     enough = max(MOST_RUNS, 3 * len(menu.task_ids))
     with monitor.store.read() as tx:

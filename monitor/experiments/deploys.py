@@ -27,6 +27,7 @@ from coalmine.monitor.project.context import Monitor
 from coalmine.monitor.project.leases import hold_lease
 from coalmine.store.alerting import deploys
 from coalmine.store.alerting.deploys import Deploy
+from coalmine.store.database import StoreUnavailable
 from coalmine.store.runs import runs
 from coalmine.store.sql import lock_agent
 
@@ -75,9 +76,23 @@ def run_due_test(monitor: Monitor, agent: str) -> None:
         return
     with hold_lease(monitor.store, name_canary_task(agent)) as ours:
         while ours and not monitor.stopping.is_set() and (deploy := _find_due(monitor, agent)):
-            _Examination(monitor, deploy).take_step()
+            _take_step(monitor, deploy)
     if ours:
         assess(monitor, agent)
+
+
+def _take_step(monitor: Monitor, deploy: Deploy) -> None:
+    """Carry a test one wave further. An error ends the test, since it would come again and cost again."""
+    try:
+        _Examination(monitor, deploy).take_step()
+    except StoreUnavailable:
+        raise
+    except Exception as error:
+        with monitor.store.write() as tx:
+            lock_agent(tx, deploy.agent)
+            if (stored := deploys.get(tx, deploy.id)) and stored.verdict == "pending":
+                deploys.save(tx, replace(stored, verdict="unmeasured", reason=f"the test failed: {quote(str(error))}"))
+        raise
 
 
 def _find_due(monitor: Monitor, agent: str) -> Deploy | None:

@@ -33,9 +33,9 @@ def test_charts_metrics_status_and_floors_are_not_biased_by_the_chosen_cases(sit
     with monitor.store.read() as tx:
         charted = trends.sum_all(tx, trends.Scope("travel", "canary", start))
     gauges = read_gauges(monitor)
-    counted = gauges.get_counts("grades")
+    counted = gauges.get_counts("runs")
     assert abs(2 * charted.passes - charted.decided) <= 4
-    assert counted["travel", "canary", "pass truth"] == charted.passes
+    assert counted["travel", "canary", "ok"] == charted.decided
     assert gauges.rounds[0].totals.estimate("pass_rate").value == 0.5
     assert len(gauges.case_scores) == 8
     [agent] = read_status(monitor).agents
@@ -94,11 +94,11 @@ def test_a_slow_conversation_is_not_stale(make_monitor, clock):
     agents = {"travel": AGENT | {"schedule": "1m", "timeout": "2m"}}
     monitor = make_monitor({"golden.yaml": cases}, world, agents=agents)
     run_round(monitor, "travel")
-    for minutes in range(1, 20):
+    minutes = 0
+    while not list_pages(monitor) and minutes < 20:
         clock.advance(minutes=1)
         check_staleness(monitor)
-        if list_pages(monitor):
-            break
+        minutes += 1
     assert 12 < minutes < 17
 
 

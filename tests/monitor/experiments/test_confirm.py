@@ -82,7 +82,7 @@ def test_the_first_bad_commit_is_found_sent_and_kept_and_the_checkout_is_untouch
         confirm_new_pages(monitor, "travel")
         confirm_new_pages(monitor, "travel")
         deliver(monitor)
-        assert str(receiver.bodies).count("Update: ") == 1
+        assert str(receiver.received).count("Update: ") == 1
     clock.advance(minutes=15)
     run_round(monitor, "travel")
     explanation = list_pages(monitor)[0].explanation
