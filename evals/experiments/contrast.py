@@ -52,16 +52,15 @@ def contrast(a: Mapping[str, Totals], b: Mapping[str, Totals], z: float) -> Cont
     shifts = find_shifts(a, b)
     lost = [shift for shift in shifts if shift.change < 0]
     gained = [shift for shift in reversed(shifts) if shift.change > 0]
-    verdict = _decide(gaps["pass_rate"], has_lost=bool(lost))
-    return Contrast(verdict, gaps, lost, gained, len(shared), len(a.keys() ^ b.keys()))
+    return Contrast(_decide(gaps["pass_rate"]), gaps, lost, gained, len(shared), len(a.keys() ^ b.keys()))
 
 
-def _decide(gap: Gap, has_lost: bool) -> ContrastVerdict:
-    """Return the verdict. Two sides are not the same if a case was lost, or if neither ever passed."""
+def _decide(gap: Gap) -> ContrastVerdict:
+    """Return the verdict. If neither side ever passed, nothing has been compared."""
     if gap.low is None or gap.high is None or not (gap.a or gap.b):
         return "unsure"
     if gap.high < 0:
         return "worse"
     if gap.low > 0:
         return "better"
-    return "same" if gap.low >= -SAME_WITHIN and gap.high <= SAME_WITHIN and not has_lost else "unsure"
+    return "same" if gap.low >= -SAME_WITHIN and gap.high <= SAME_WITHIN else "unsure"

@@ -34,9 +34,9 @@ WORDS: dict[Harm, str] = {
 HORIZON = timedelta(days=14)
 SUMMARY_LASTS = timedelta(days=1)
 # A rehearsal takes at most so many steps. A drop that needs more is rehearsed again with longer steps.
-MOST_STEPS, LONGER_BY = 64, 4
-FEWEST_TRIALS, MOST_TRIALS, HISTORIES, STEPS_BETWEEN = 5, 41, 3, 3
-EFFORT: dict[Harm, int] = {"outage": 100, "one_case": 600, "8_points": 1800, "3_points": 600}  # rounds, about 1 ms each
+FEWEST_STEPS, MOST_STEPS, LONGER_BY = 4, 32, 4
+FEWEST_TRIALS, MOST_TRIALS, HISTORIES, STEPS_BETWEEN = 5, 41, 2, 3
+EFFORT: dict[Harm, int] = {"outage": 60, "one_case": 500, "8_points": 1200, "3_points": 300}  # in simulated rounds
 
 
 @dataclass(frozen=True)
@@ -168,25 +168,31 @@ class _Stage:
     def __init__(self, settings: AgentConfig, menu: Menu, false_pages: float, streams: Collection[Stream]) -> None:
         self._settings, self._menu, self._false_pages, self._streams = settings, menu, false_pages, streams
         self._histories: dict[tuple[int, int], Rehearsal] = {}
+        self._strides: dict[Harm, int] = {}  # that each harm needed
         self._interval = settings.schedule.interval
         self._longest_stride = ceil(HORIZON / (MOST_STEPS * self._interval))
 
     def time_page(self, harm: Harm, effort: float) -> float | None:
         """Return the median hours from a harm to its page, or None if that is beyond the horizon."""
-        stride = 1
-        while True:
-            hours, spent = list[float](), 0.0
-            while len(hours) < FEWEST_TRIALS or (len(hours) < MOST_TRIALS and spent < effort and median(hours) < inf):
-                waited, rounds = self._rehearse(harm, stride, len(hours))
-                hours.append(waited)
-                spent += rounds
-                if hours.count(inf) > max(FEWEST_TRIALS, len(hours)) / 2:
-                    break
-            if median(hours) < inf:
-                return round(median(hours), 2)
-            if stride >= self._longest_stride:
-                return None
+        stride = self._strides.get("8_points", 0) * LONGER_BY if harm == "3_points" else 0  # it takes far longer
+        stride = min(stride or 1, self._longest_stride)
+        while (hours := self._find_median(harm, stride, effort)) == inf and stride < self._longest_stride:
             stride = min(stride * LONGER_BY, self._longest_stride)
+        self._strides[harm] = stride
+        if harm == "3_points" and stride > 1 and hours < FEWEST_STEPS * stride * self._interval / timedelta(hours=1):
+            hours = min(hours, self._find_median(harm, ceil(stride / LONGER_BY), effort))  # the steps were too rough
+        return None if hours == inf else round(hours, 2)
+
+    def _find_median(self, harm: Harm, stride: int, effort: float) -> float:
+        """Rehearse until the effort is spent, or until most rehearsals have run out of steps."""
+        hours, spent = list[float](), 0.0
+        while len(hours) < FEWEST_TRIALS or (len(hours) < MOST_TRIALS and spent < effort):
+            waited, rounds = self._rehearse(harm, stride, len(hours))
+            hours.append(waited)
+            spent += rounds
+            if len(hours) >= 2 and 2 * hours.count(inf) > len(hours) + (stride == self._longest_stride):
+                return inf
+        return median(hours)
 
     def _rehearse(self, harm: Harm, stride: int, number: int) -> tuple[float, float]:
         """Return the hours until the page in one rehearsal, or infinity, and the effort that it took."""

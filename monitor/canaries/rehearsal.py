@@ -27,7 +27,7 @@ START = datetime(2026, 1, 5, tzinfo=UTC)
 POINTS: dict[Harm, float] = {"8_points": 0.08, "3_points": 0.03}
 USUAL_CRASHES = 0.005  # of all runs, as far as a case fails that often
 RUN_SECONDS = 30  # for a wave of runs
-HISTORY_ROUNDS = 40
+HISTORY_ROUNDS = 30
 RUNS_LIKE_A_ROUND = 300  # in the time that they take to simulate
 PASSING = 0.5  # the least pass rate of a case that can break
 

@@ -99,7 +99,9 @@ def compare_now(
     try:
         for _ in range(MOST_PASSES):
             duel.run_pass(pairs)
-            if duel.has_ignored_model or duel.weigh().verdict != "unsure":
+            found = duel.weigh()
+            may_be_worse = found.verdict == "same" and len(found.lost) > len(found.gained)
+            if duel.has_ignored_model or not (found.verdict == "unsure" or may_be_worse):
                 ending = ""
                 break
     except _Stopped as stop:

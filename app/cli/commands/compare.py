@@ -18,7 +18,7 @@ _EXIT_CODES = {"better": 0, "same": 0, "worse": 1, "unsure": 3}
 _VERDICTS = {
     "better": "{b} is better than {a}.",
     "worse": "{b} is worse than {a}.",
-    "same": "{b} is the same as {a}, to within 5 points of the pass rate.",
+    "same": "{b} has the same pass rate as {a}, to within 5 points.",
     "unsure": "It is not clear whether {b} is better or worse than {a}.",
 }
 
