@@ -146,8 +146,10 @@ def sum_evidence(suite: SuiteBets, solo: SoloBets) -> Array:
 
 
 def measure_streaks(solo: SoloBets, keys: Array) -> Array:
-    """Return the boldest bet that each key is worse, as a multiple of the weight that it is opened with."""
-    return np.asarray(solo.evidence[-1, WORSE] * keys * len(SOLO_STAKES) / SOLO_WEIGHT)
+    """Return what the boldest bet that each key is worse has gained, beyond the weight that was put into it."""
+    evidence = solo.evidence[-1, WORSE]
+    rounds = divide(solo.age[-1, WORSE], evidence)
+    return divide(evidence * keys * len(SOLO_STAKES), rounds * SOLO_WEIGHT)
 
 
 def estimate_rounds_since_onset(suite: SuiteBets, solo: SoloBets) -> int:

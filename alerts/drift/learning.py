@@ -14,7 +14,7 @@ from .memory import Memory
 
 FIRST_DOUBT = 2.0  # the evidence that holds results back from a baseline that is empty; each result adds 1
 LONGEST_WAIT = 5  # times a young baseline's own results; by then a real drop has paged, so it was only lucky
-STREAK = 3.0  # what a key's boldest bet has multiplied by, for its results to wait; one good result undoes tenfold
+STREAK = 5.0  # what a key's boldest bet has multiplied by, for its results to wait; one good result undoes tenfold
 STANDS_APART = log(1.5)  # an hour that usually differs by more, such as a nightly batch, is kept out of the baseline
 
 

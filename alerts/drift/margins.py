@@ -17,7 +17,7 @@ FURTHER_FALL = log(2)  # in odds: how much worse an open fall has to get to be t
 UNSEEN_LEEWAY = ((rhythm.DAY, log(4)), (rhythm.WEEK, log(2)))
 UNSEEN_CLUMPING = 3.0  # for its first week; sessions of five runs give this much, and their failures are rare
 # A provider's slow spell lasts hours, and passes. So where latency swings by this much, a spell counts as one blip.
-SPELL_SECONDS, SPELL_FROM_SWING = 4 * 3600, 0.05
+SPELL_SECONDS, SPELL_FROM_SWING = 4 * 3600, 0.1
 
 
 class Moment(NamedTuple):

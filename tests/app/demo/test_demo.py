@@ -80,8 +80,8 @@ def test_each_event_is_found_in_time_and_ends_with_its_cause(simulated, cause):
     found = [alert for alert in simulated.alerts if alert.cause == cause]
     assert metric in {alert.metric for alert in found}
     assert began <= min(alert.fired for alert in found) < began + 3 * story.ROUND_HOURS
-    if over:
-        assert all(alert.ended and alert.ended >= over for alert in found)
+    if over:  # a notice of behaviour is told once, and has no end
+        assert all(alert.ended and alert.ended >= over for alert in found if alert.metric != "behaviour")
 
 
 def test_no_alert_is_false_or_has_the_wrong_cause(simulated):
