@@ -50,17 +50,21 @@ def record(row, source, at):
     }
 
 
+def list_imported_alerts(runs):
+    """Import a file of runs into the project beside it, and return the alerts as JSON."""
+    config = ["--config", str(runs.with_name("coalmine.yaml"))]
+    for arguments in (["import", str(runs)], ["alerts", "list", "--json"]):
+        result = CliRunner().invoke(app, [*arguments, *config], catch_exceptions=False)
+    return json.loads(result.stdout)
+
+
 def replay(before, after, source):
     """Each alert, with the round of the June model that fired it."""
     with TemporaryDirectory() as folder:
         Path(folder, "coalmine.yaml").write_text("agents: {prime: {}}\n")
         runs = (record(row, source, START + n * TICK) for n, rows in enumerate(before + after) for row in rows)
         Path(folder, "runs.jsonl").write_text("".join(json.dumps(run) + "\n" for run in runs))
-        for arguments in (["import", f"{folder}/runs.jsonl"], ["alerts", "list", "--json"]):
-            result = CliRunner().invoke(
-                app, [*arguments, "--config", f"{folder}/coalmine.yaml"], catch_exceptions=False
-            )
-    alerts = json.loads(result.stdout)
+        alerts = list_imported_alerts(Path(folder, "runs.jsonl"))
     return [((datetime.fromisoformat(it["fired_at"]) - START) // TICK - len(before) + 1, it) for it in alerts]
 
 
