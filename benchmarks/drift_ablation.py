@@ -103,8 +103,7 @@ def keep_own_means(count, own_mean, dispersion):
 
 
 STEADY, FLAKY = Suite(np.full(80, 0.995)), Suite(np.linspace(0.3, 0.95, 30))
-FORTY, LARGE = Suite(np.full(40, 0.99)), Suite(np.full(500, 0.7))
-DOWN = Suite(0 * PASS_RATES)
+FORTY, DOWN = Suite(np.full(40, 0.99)), Suite(0 * PASS_RATES)
 
 # The mechanism, the changes that switch it off, the trial in words, and the trial.
 ROWS = [
@@ -122,7 +121,12 @@ ROWS = [
         "One round in four fails",
         time_drop(lambda tick: DOWN if tick % 4 == 1 else HEALTHY),
     ),
-    ("Bets on one case", [(bank, "SOLO_WEIGHT", 1e-9)], "One case", time_drop(DROPS["one case"][0])),
+    (
+        "Bets on one case",
+        [(bank, "SOLO_WEIGHT", 1e-9), *drop_bets("following")],
+        "One case",
+        time_drop(DROPS["one case"][0]),
+    ),
     ("The following bet", drop_bets("following"), "Three cases", time_drop(DROPS["three cases"][0])),
     (
         "Pooled baselines",
@@ -170,8 +174,8 @@ ROWS = [
     (
         "Doubt about one case",
         [(baseline, "OWN_DOUBT", 0.0)],
-        "The first day of 500 flaky cases",
-        count_pages(lambda _: LARGE, DAY),
+        "The first day of 100 installations with three very flaky cases",
+        count_pages(lambda _: Suite(np.array([0.999] * 27 + [0.6, 0.5, 0.4])), DAY, lives=10),
     ),
     ("Forgiving a blip", [(bank, "BLIP_RATE", 1e-30)], "Blips, for a week", count_pages(blips, WEEK)),
     (

@@ -18,6 +18,7 @@ Mask = NDArray[np.bool_]
 T = TypeVar("T")
 
 WORSE, BETTER = 0, 1  # the places along an axis of directions
+EITHER = slice(None)
 TINY = 1e-12  # the least divisor
 
 

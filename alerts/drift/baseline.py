@@ -9,7 +9,9 @@ from .gauges import STEEPNESS, Panel, Tally
 
 PRIOR = 0.35  # bad results that are assumed beside those seen, so that "never yet" is not taken for "never"
 RAREST = 0.002  # no rate counts as lower, or two bad runs in a month of perfect ones would page
-PEER_WITHIN = 3.0  # standard errors above the mean of all keys; a key that is worse stands alone
+# A key stands alone if it is worse than the mean of all by this surprise, beyond the log of the number of keys.
+# If unlucky keys stood alone too, the rest would look better than they are.
+ALONE_FROM = 1.0
 MOST_BORROWED = 3.0  # times its own results, so that a new key that began well by chance is not trusted at once
 DOUBT = 1.4  # standard errors by which the baseline of all keys together may be too good
 FEWEST_BAD = 4.0  # results that are assumed in all; a standard error says little of a start that had hardly any
@@ -81,7 +83,8 @@ def _pool(count: Array, own_mean: Array, dispersion: Array) -> tuple[Array, Arra
     one that passed 1,500 times.
     """
     overall = divide(sum_keys(count * own_mean), sum_keys(count))
-    is_peer: Mask = own_mean <= overall + PEER_WITHIN * np.sqrt(divide(dispersion * overall * (1 - overall), count))
+    most_surprise = dispersion * (ALONE_FROM + np.log(np.maximum(sum_keys(count > 0), 1)))
+    is_peer: Mask = (own_mean <= overall) | (measure_surprise(count, own_mean, overall) <= most_surprise)
     results = count * is_peer
     total = sum_keys(results)
     common = (sum_keys(results * own_mean) + PRIOR * dispersion) / (total + PRIOR * dispersion)
@@ -91,6 +94,12 @@ def _pool(count: Array, own_mean: Array, dispersion: Array) -> tuple[Array, Arra
     # The strength of a beta distribution with that mean and those differences, by the method of moments.
     borrowed = np.minimum(divide(chance * (total - others), differences) - dispersion, total).clip(0) * is_peer
     return divide(count * own_mean + borrowed * common, count + borrowed), borrowed
+
+
+def measure_surprise(count: Array, mean: Array, expected: Array) -> Array:
+    """Return the log of the odds against so many results of 0 or 1 having this mean, where another is expected."""
+    mean, expected = mean.clip(1e-9, HIGHEST_LIMIT), expected.clip(1e-9, HIGHEST_LIMIT)
+    return np.asarray(count * (mean * np.log(mean / expected) + (1 - mean) * np.log((1 - mean) / (1 - expected))))
 
 
 def tilt(mean: Array, log_odds: Array | float) -> Array:

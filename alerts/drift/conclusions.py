@@ -97,7 +97,7 @@ class Conclusions:
         moved = self._find_moved(self._get_damage(direction, row, limit), row)
         for each in self._list_siblings(row):
             self._memory.learned[each].replace(moved, self._memory.held[direction, each])
-            self._memory.clear_evidence(each)
+            self._memory.clear_evidence(each, direction)  # a model that mends one case may break another
         self._rescale_if_lost(row)
         return change
 

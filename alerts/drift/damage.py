@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .arrays import Array, Mask, divide
+from .baseline import measure_surprise
 
 SURPRISE = 3.5  # the log of the odds against chance at which one key is named
 CONFINED_SURPRISE = 4.0  # the same, beyond the log of the number of keys, to say that it alone holds the drop
@@ -38,8 +39,7 @@ class Damage:
 
     def find_damaged(self, least_surprise: float = SURPRISE) -> list[int]:
         """Return the keys that are worse beyond chance, the worst first."""
-        mean, limit = divide(self.badness, self.count).clip(1e-9, 1 - 1e-9), self.limit.clip(1e-9, 1 - 1e-9)
-        surprise = self.count * (mean * np.log(mean / limit) + (1 - mean) * np.log((1 - mean) / (1 - limit)))
+        surprise = measure_surprise(self.count, divide(self.badness, self.count), self.limit)
         is_sure = (self.excess >= LEAST_EXCESS * self.dispersion**0.5) & (surprise >= least_surprise * self.dispersion)
         return [int(column) for column in np.argsort(-surprise, kind="stable") if is_sure[column]]
 

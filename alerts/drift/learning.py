@@ -15,6 +15,7 @@ from .memory import Memory
 FIRST_DOUBT = 2.0  # the evidence that holds results back from a baseline that is empty; each result adds 1
 LONGEST_WAIT = 5  # times a young baseline's own results; by then a real drop has paged, so it was only lucky
 STREAK = 5.0  # what a key's boldest bet has multiplied by, for its results to wait; one good result undoes tenfold
+MOST_STREAKS = 3  # keys; a large suite always has some, and to hold back all their failures would flatter its baseline
 STANDS_APART = log(1.5)  # an hour that usually differs by more, such as a nightly batch, is kept out of the baseline
 
 
@@ -47,6 +48,7 @@ def learn(memory: Memory, panel: Panel, lesson: Lesson, warm: int, traffic_hours
     _note_variation(memory, panel, lesson, is_ordinary & (memory.depth == 0), traffic_hours)
     # One key among many adds little to the total at first, and its first failures must not become its baseline.
     is_in_streak = bank.measure_streaks(memory.solo_bets, sum_keys(count > 0)) > STREAK
+    is_in_streak &= sum_keys(is_in_streak) <= MOST_STREAKS
     _release_pending(memory, ~panel.extend_to_metrics(is_rising.any(axis=0)), is_in_streak)
 
 

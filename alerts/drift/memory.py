@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from .arrays import Array, part, per_gauge
+from .arrays import EITHER, Array, part, per_gauge
 from .bank import SoloBets, SuiteBets
 from .gauges import Reference, Tally
 from .recovery import DEEPEST, Fall
@@ -42,12 +42,14 @@ class Memory:
         """The number of each gauge's open falls."""
         return np.asarray((self.falls.fired_at > 0).sum(axis=0))
 
-    def clear_evidence(self, row: int) -> None:
-        """Close a gauge's bets, and drop the results that waited on them."""
-        place = (..., row, slice(None))
-        for sums in (self.suite_bets, self.solo_bets, self.held, self.pending, self.pending_variation, self.recent):
-            sums.clear(place)
-        self.suspicion[place] = self.blips[place] = self.better_since[place] = 0
+    def clear_evidence(self, row: int, direction: int | slice = EITHER) -> None:
+        """Close a gauge's bets in one direction or in both, and drop the results that waited on them."""
+        of_direction, of_gauge = (..., direction, row, slice(None)), (..., row, slice(None))
+        for by_direction in (self.suite_bets, self.solo_bets, self.held):
+            by_direction.clear(of_direction)
+        for sums in (self.pending, self.pending_variation, self.recent):
+            sums.clear(of_gauge)
+        self.suspicion[of_direction] = self.blips[of_gauge] = self.better_since[of_gauge] = 0
 
     def forget(self, rows: list[int], columns: list[int]) -> None:
         """Start afresh on these keys of these gauges."""

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from coalmine.alerts.alert import Alert
 from coalmine.alerts.change import Change
-from coalmine.alerts.incident import Incident, find_incident_to_join, is_another_fault
+from coalmine.alerts.incident import TOGETHER, Incident, find_incident_to_join, is_another_fault
 from coalmine.alerts.lifecycle import Announce, Explain, Fire, Join, Worsen, assign_cause
 from coalmine.alerts.watch import Decision, Firing, Trouble
 from coalmine.core.metrics import TOOL_MIX
@@ -16,7 +16,7 @@ from coalmine.store.alerting import alerts
 from coalmine.store.database import Tx
 
 from . import watches
-from .drafts import draft_alert
+from .drafts import Draft, draft_alert
 from .explain import LOOKAHEAD, explain
 from .portions import Portion
 
@@ -66,12 +66,12 @@ def update_alerts(
     to_announce = [alert.incident_id for alert in worse if alert.incident_id in untold]
 
     # 4. Raise what has shifted, fired, worsened or improved. Behaviour comes first, since it is evidence for the rest.
-    def draft(kind: str) -> list[tuple[Change, Alert]]:
-        return [(it, draft_alert(tx, agent, assessed.portion, it)) for it in decision.changes if it.kind == kind]
+    def draft(kind: str) -> list[Draft]:
+        return [draft_alert(tx, agent, assessed.portion, it) for it in decision.changes if it.kind == kind]
 
     for change, alert in draft("shifted"):
         to_announce += _tell_shift(monitor, tx, change, alert)
-    if fired := [alert for _, alert in draft("fired") if all(alert.topic != other.topic for other in lasting)]:
+    if fired := [each for each in draft("fired") if all(each.alert.topic != other.topic for other in lasting)]:
         to_announce.append(_fire(monitor, tx, fired, list_open(None), at))
     for change, latest in draft("worsened"):
         if earlier := [alert for alert in lasting if alert.topic == latest.topic]:
@@ -79,7 +79,7 @@ def update_alerts(
             further = explain(monitor, tx, [latest], at)
             if first.cause != "judge" and is_another_fault(first.explanation, further, change.among is not None):
                 others = [each for each in list_open(None) if each.id not in {it.incident_id for it in earlier}]
-                to_announce.append(_fire(monitor, tx, [latest], others, at))
+                to_announce.append(_fire(monitor, tx, [Draft(change, latest)], others, at))
             else:
                 worsen = Worsen(first.id, latest, further if first.cause == "judge" else None)
                 transitions.apply(monitor, tx, first.incident_id, worsen, notify=notify)
@@ -102,11 +102,14 @@ def explain_again(
             transitions.apply(monitor, tx, incident.id, Explain(explanation), notify=notify)
 
 
-def _fire(monitor: Monitor, tx: Tx, fired: list[Alert], others: list[Incident], at: datetime) -> str:
+def _fire(monitor: Monitor, tx: Tx, drafts: Sequence[Draft], others: list[Incident], at: datetime) -> str:
     """Put one round's new alerts into an open incident that began with them, or else a new one. Return its id."""
+    fired = [each.alert for each in drafts]
     explanation = explain(monitor, tx, fired, at)
     fired = assign_cause(fired, explanation.cause)
     lead = Incident(id="", alerts=tuple(fired)).lead
+    if all(each.change.streak for each in drafts):  # a case that kept failing before an incident is no part of it
+        others = [each for each in others if each.onset_at <= lead.onset_at + TOGETHER]
     if joined := find_incident_to_join(lead, others):
         return transitions.apply(monitor, tx, joined.id, Join(fired)).id
     return transitions.apply(monitor, tx, lead.incident_id, Fire(fired, explanation)).id

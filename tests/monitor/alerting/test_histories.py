@@ -166,3 +166,19 @@ def test_an_agent_is_suspect_after_one_very_bad_round(history):
 def test_a_records_metadata_may_name_its_user_and_its_session():
     run = parse_record({"final_answer": "Done.", "metadata": {"user": "ann", "session_id": 7}})
     assert (run.user_id, run.session_id) == ("ann", "7")
+
+
+def test_a_case_that_was_failing_before_a_commit_does_not_join_its_incident(history):
+    for failing in range(30):
+        history.add_canaries(1, [7] * (failing % 6 == 0), cost_usd=0.07)
+    history.add_canaries(5, [7], cost_usd=0.07).add_canaries(15, [7], cost_usd=0.2, commit="bbb")
+    pages = history.list_alerts(severity="page")
+    assert [(each.metric, each.cause) for each in pages] == [("cost", "commit"), ("pass_rate", "unknown")]
+
+
+def test_a_model_that_mends_one_case_and_breaks_another_is_dated_by_its_first_round(history):
+    history.add_canaries(60, [0])
+    for passing in range(20):
+        history.add_canaries(1, [1] * (passing % 3 != 2), served_model="model-2")
+    (page,) = history.list_alerts(severity="page")
+    assert (page.onset_at, page.cause) == (history.start + 60 * TICK, "provider")
