@@ -14,6 +14,7 @@ from coalmine.evals.gate.decision import decide_gate
 from coalmine.evals.gate.pass_counts import TRIALS, PassCount
 
 SUITE = [0.995] * 20 + [0.98] * 5 + [0.9, 0.85, 0.8, 0.6, 0.0]
+FLAKY = [0.3 + 0.65 * i / 29 for i in range(30)]
 RUNS = {True: AgentRun(grades={"truth": make_pass("")}), False: AgentRun(grades={"truth": make_fail("")})}
 
 
@@ -29,7 +30,9 @@ SCENARIOS = {
     "3-point drop": (SUITE, lowered(SUITE, 3)),
     "three cases from 0.98 to 0.6": (SUITE, [*SUITE[:20], 0.6, 0.6, 0.6, *SUITE[23:]]),
     "healthy, 30 cases at 0.9": ([0.9] * 30, [0.9] * 30),
-    "healthy, 30 cases from 0.3 to 0.95": ([0.3 + 0.65 * i / 29 for i in range(30)],) * 2,
+    "8-point drop, 30 cases at 0.9": ([0.9] * 30, lowered([0.9] * 30, 8)),
+    "healthy, 30 cases from 0.3 to 0.95": (FLAKY, FLAKY),
+    "8-point drop, 30 cases from 0.3 to 0.95": (FLAKY, lowered(FLAKY, 8)),
     "healthy, 5 cases at 0.95": ([0.95] * 5, [0.95] * 5),
     "healthy, no baseline, without the case at 0": (None, SUITE[:-1]),
 }

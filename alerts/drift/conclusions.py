@@ -137,7 +137,7 @@ class Conclusions:
             fall = memory.falls[level, row]
             clumping = memory.variation.estimate_clumping(has_long_tail=~self._panel.is_amount)
             trough = float(memory.usual_shift[BETTER, row, 0])
-            own = results[row] * ~(memory.falls.normal_count[level + 1 :, row] > 0).any(axis=0)  # not a later fall's
+            own = results[row] * (memory.falls.normal_count[level + 1 :, row].sum(axis=0) == 0)  # not a later fall's
             if fall.fired_at[0] and recovery.advance(fall, own, float(clumping[row, 0]), trough):
                 changes += self._close_falls(at, int(row), int(level))
         return changes
