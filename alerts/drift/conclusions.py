@@ -97,7 +97,7 @@ class Conclusions:
         moved = self._find_moved(self._get_damage(direction, row, limit), row)
         for each in self._list_siblings(row):
             self._memory.learned[each].replace(moved, self._memory.held[direction, each])
-            self._memory.clear_evidence(each)
+            self._memory.clear_evidence(each, direction)  # a model that mends one case may break another
         self._rescale_if_lost(row)
         return change
 
@@ -137,7 +137,7 @@ class Conclusions:
             fall = memory.falls[level, row]
             clumping = memory.variation.estimate_clumping(has_long_tail=~self._panel.is_amount)
             trough = float(memory.usual_shift[BETTER, row, 0])
-            own = results[row] * ~(memory.falls.normal_count[level + 1 :, row] > 0).any(axis=0)  # not a later fall's
+            own = results[row] * (memory.falls.normal_count[level + 1 :, row].sum(axis=0) == 0)  # not a later fall's
             if fall.fired_at[0] and recovery.advance(fall, own, float(clumping[row, 0]), trough):
                 changes += self._close_falls(at, int(row), int(level))
         return changes
