@@ -21,6 +21,7 @@ from .drift.memory import DetectorState
 from .edits import Edits
 from .news import News
 from .parties import Parties
+from .passes import Pass
 from .round_values import RoundValues
 from .rules.limits import Limit, Streak, check_limit
 from .rules.outage import Outage
@@ -37,6 +38,7 @@ MOST_RERUNS = 6  # after one scheduled round
 # Re-runs cost money, so a doubt that lasts gets only so many, and then one for every few scheduled rounds.
 MOST_RERUNS_IN_ALL, ROUNDS_A_RERUN = 48, 8
 MOST_LOOKS = 2  # later rounds that one alarming round may ask for
+UNLIKELY = 4.0  # minus the log of a chance; a round of very few runs must be this unlikely to look like an outage
 MOST_REPEATS = 10  # of one case in a re-run
 # How far a recovery must have got, from 0 to 1, before re-runs are spent on it. Those of a few cases are cheap.
 HOPEFUL_FOR_FEW, HOPEFUL_FOR_ALL = 0.08, 0.3
@@ -81,6 +83,8 @@ class Decision:
     rerun: tuple[str, ...] = ()  # the keys to run again at once, each as often as it is listed
     firing: Mapping[Trouble, Firing] = field(default_factory=dict)
     alarming: bool = False  # so bad that it is a blip or else an incident, which only a later round can tell
+    doubt: float = 0.0  # as in `Detector.doubt`; under a canary budget, it decides on bursts
+    suspects: tuple[str, ...] = ()  # the keys that look broken by themselves
 
 
 @dataclass
@@ -99,6 +103,7 @@ class WatchState:
     tools: Tools = field(default_factory=Tools)
     fired_at: float = 0.0  # the time of the last round that fired anything
     suite: list[str] = field(default_factory=list)  # the keys of the last scheduled round of canaries
+    open_pass: Pass = field(default_factory=Pass)
     reruns: int = 0  # since that round
     recent_reruns: float = 0.0  # those that scheduled rounds have not yet made up for
 
@@ -143,12 +148,12 @@ class Watch:
     def observe(self, round: RoundValues, allowance: float) -> Decision:
         """Take the next round, which has at least one run."""
         state = self._state
-        partial = round.rerun and not set(round.keys).issuperset(state.suite)
+        partial = round.rerun and not round.suite and not set(round.keys).issuperset(state.suite)
         if round.own_keys:
             state.reruns = state.reruns + 1 if round.rerun else 0
             state.recent_reruns = max(state.recent_reruns + (1 if round.rerun else -1 / ROUNDS_A_RERUN), 0)
-        if self.stream == "canary" and round.own_keys and not round.rerun:
-            state.suite = list(round.own_keys)
+        if self.stream == "canary" and round.own_keys and (round.suite or not round.rerun):
+            state.suite = list(round.suite or round.own_keys)
         # Canaries are our own, and each is a trial by itself.
         has_parties = self.stream != "canary" and round.parties
         weights = state.parties.weigh(round.parties) if has_parties else np.ones(len(round.keys))
@@ -156,10 +161,15 @@ class Watch:
         hidden_from = self._find_firing() if round.at.timestamp() < state.fired_at else {}
 
         changes = self._follow_edits(round)
-        if not (partial or any(trouble.rule == "outage" for trouble in hidden_from)) and self.stream != "verdicts":
+        # A burst falls in the same bad minutes as its tick, so it can end an outage but not begin one.
+        is_too_soon = bool(round.suite) and round.rerun and not state.outage
+        if (
+            not (partial or is_too_soon or any(trouble.rule == "outage" for trouble in hidden_from))
+            and self.stream != "verdicts"
+        ):
             changes += self._check_outage(round, weights, allowance * OUTAGE_SHARE)
         # An outage is one alert, not one for each metric, and is never learned as normal.
-        if not (self._is_down and (state.outage or not self.detector.is_watching)):
+        if not (self._list_down(round) and (state.outage or not self.detector.is_watching)):
             batch = self._make_batch(round, weights, partial, hidden_from)
             changes += self.detector.update(batch, allowance * (1 - OUTAGE_SHARE - ROLLOUT_SHARE))
             changes += self._check_rollouts(round, weights, allowance * ROLLOUT_SHARE)
@@ -168,7 +178,9 @@ class Watch:
         if any(change.kind == "fired" for change in changes):
             state.fired_at = max(state.fired_at, round.at.timestamp())
         firing = self._find_firing()
-        return Decision(changes, self._choose_reruns(firing), firing, self._is_alarming())
+        doubt = self.detector.doubt if self.stream == "canary" and not self._list_down(round) else 0.0
+        suspects = tuple(sorted(self.detector.find_blamed_keys())) if self.stream == "canary" else ()
+        return Decision(changes, self._choose_reruns(firing), firing, self._is_alarming(round), doubt, suspects)
 
     def accept(self, rule: Rule, name: str, since: datetime | None = None, until: datetime | None = None) -> None:
         """Take the present level as normal. A plain limit stays quiet until it is kept and then broken again.
@@ -190,6 +202,11 @@ class Watch:
     def _is_down(self) -> bool:
         return self._state.crashing.down or self._state.failing.down
 
+    def _list_down(self, round: RoundValues) -> list[Outage]:
+        """Return the outage rules that the latest runs look bad to. One or two runs of a flaky suite often all fail."""
+        down = [outage for outage in (self._state.crashing, self._state.failing) if outage.down]
+        return [each for each in down if not round.suite or each.firing or each.surprise >= UNLIKELY]
+
     def _make_batch(self, round: RoundValues, weights: Array, partial: bool, hidden_from: Collection[Trouble]) -> Batch:
         """Return what the detector is shown of a round."""
         state = self._state
@@ -200,7 +217,8 @@ class Watch:
             if trouble.rule == "drift":
                 values.pop(trouble.metric, None)
         changed_at = state.news.note(round.at, filter(None, {*round.versions, *round.models}))
-        return Batch(round.at, round.keys, values, weights, round.rerun, partial, changed_at, state.news.was_rare)
+        is_news, suite_size = state.news.was_rare, len(round.suite)
+        return Batch(round.at, round.keys, values, weights, round.rerun, partial, changed_at, is_news, suite_size)
 
     def _follow_edits(self, round: RoundValues) -> list[Change]:
         """Start afresh wherever a case or a grader has changed, so that no edit pages."""
@@ -265,15 +283,19 @@ class Watch:
 
     def _check_limits(self, round: RoundValues, partial: bool, hidden_from: Collection[Trouble]) -> list[Change]:
         changes = []
+        whole = None if partial or round.suite else round
+        if round.suite and not round.is_chosen and (metrics := {limit.metric for limit in self._limits}):
+            whole = self._state.open_pass.add(round, metrics)
         for limit in self._limits:
-            is_shown = (limit.rule == "runaway" or not partial) and Trouble(limit.rule, limit.metric) not in hidden_from
-            if is_shown and (change := check_limit(limit, self._state.streaks[limit.name], round)):
+            shown = round if limit.rule == "runaway" else whole
+            is_hidden = Trouble(limit.rule, limit.metric) in hidden_from
+            if shown and not is_hidden and (change := check_limit(limit, self._state.streaks[limit.name], shown)):
                 changes.append(change)
         return changes
 
-    def _is_alarming(self) -> bool:
+    def _is_alarming(self, round: RoundValues) -> bool:
         """Say whether the last round or two were very bad, and no outage has fired yet."""
-        down = [len(outage.streak) for outage in (self._state.crashing, self._state.failing) if outage.down]
+        down = [len(outage.streak) for outage in self._list_down(round)]
         return not self._state.outage and 0 < max([self.detector.blips, *down]) <= MOST_LOOKS
 
     def _find_firing(self) -> dict[Trouble, Firing]:

@@ -73,7 +73,7 @@ def _list_arrivals(scene: Scene) -> list[Arrival]:
     """Return our changes. Those that first ran in the same round are one, since nothing can tell them apart."""
     by_round = defaultdict(list)
     for old, new, rounds in _find_arrivals([each.versions for each in scene.rounds]):
-        url = _make_compare_url(scene.repository, old.commit, new.commit)
+        url = make_compare_url(scene.repository, old.commit, new.commit)
         name = " ".join(now for was, now in zip(old, new, strict=True) if now and now != was)
         by_round[rounds.start].append(Arrival(rounds, _describe_version(old, new), name, url))
     for was, now, rounds in _find_arrivals([each.requested_models for each in scene.rounds]):
@@ -149,7 +149,8 @@ def _describe_version(old: AgentVersion, new: AgentVersion) -> str:
     return " with ".join(names) or "a version without a name"
 
 
-def _make_compare_url(repository: str | None, old: str | None, new: str | None) -> str | None:
+def make_compare_url(repository: str | None, old: str | None, new: str | None) -> str | None:
+    """Return the address of the page that shows the changes between two commits, if all three are known."""
     if not (repository and old and new) or old == new:
         return None
     base = repository.rstrip("/").removesuffix(".git")

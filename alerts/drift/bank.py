@@ -71,6 +71,7 @@ class Terms(NamedTuple):
     singles_out: Mask  # by gauge: whether one key alone may raise an alert
     clumping: Array  # by gauge: how many results say as much as one independent result
     blip_rate: Array  # by gauge
+    is_small: bool = False  # whether the round holds only a few of the keys
 
 
 class Factors(NamedTuple):
@@ -97,6 +98,8 @@ def compute_factors(results: Tally, terms: Terms, solo: SoloBets) -> Factors:
 
     # A healthy agent has blips too. The guard divides by how well "a blip, or else normal" explains the round.
     guard = np.maximum(_mix(bold, terms.blip_rate), 0)
+    if terms.is_small:  # each of many small rounds would pay for the doubt, so only a very bad one is held back
+        guard = np.maximum(bold + np.log(terms.blip_rate), 0)
     is_blip = np.maximum(bold, steady.max(axis=0)) > -np.log(terms.blip_rate)
     is_blip |= single.max(axis=0).max(axis=-1, keepdims=True) > np.log(MOST_GAIN)
     suite = np.concatenate([steady, [bold, _mix(bold, FLAP_RATE), following]])

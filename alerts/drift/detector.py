@@ -40,6 +40,7 @@ class Batch:
     partial: bool = False  # it re-ran chosen keys, so it can show their recovery and nothing else
     changed_at: datetime | None = None  # when a version or a model last changed
     is_news: bool = False  # whether that was a rare event
+    suite_size: int = 0  # the number of keys, if the round holds only some of them
 
 
 def compute_thresholds(panel: Panel, allowance: float) -> Array:
@@ -79,7 +80,7 @@ class Detector:
         baseline = estimate_baseline(memory.learned, panel)
         is_watched = baseline.count >= self._early
         margins = choose_margins(memory, panel, baseline, moment)
-        is_blip = self._bet(results * is_watched, baseline, margins, opening=0.0 if batch.rerun else 1.0)
+        is_blip = self._bet(results * is_watched, baseline, margins, batch)
         thresholds = compute_thresholds(panel, allowance)
         evidence = self._weigh_evidence(thresholds)
         lesson = learning.Lesson(results, baseline, is_watched, margins, evidence, is_blip)
@@ -124,7 +125,7 @@ class Detector:
         elapsed = max(time - state.times[-1], 0) if state.times else 0.0
         if not batch.partial:
             state.times = [*state.times[1 - REMEMBERED_ROUNDS :], time]
-            state.present = len(set(batch.keys))
+            state.present = batch.suite_size or len(set(batch.keys))
         state.began_at = min(state.began_at or time, time)
         passed = max(int(time // 3600) - state.hour, 0)
         state.hour += passed
@@ -137,7 +138,7 @@ class Detector:
         follows_news = batch.is_news and batch.changed_at is not None and batch.at - batch.changed_at < NEWS_LASTS
         return Moment(elapsed, age if self._is_traffic else None, follows_news)
 
-    def _bet(self, watched: Tally, baseline: Baseline, margins: Margins, opening: float) -> Mask:
+    def _bet(self, watched: Tally, baseline: Baseline, margins: Margins, batch: Batch) -> Mask:
         """Settle the round's bets. Return the gauges for which it was a blip, in either direction."""
         memory, panel = self._memory, self._panel
         limits = tilt(baseline.compute_limits(margins.leeway, margins.clumping), memory.usual_shift)
@@ -148,7 +149,9 @@ class Detector:
             singles_out=panel.pages & ~panel.is_mean,
             clumping=margins.clumping,
             blip_rate=np.where(panel.is_amount & ~panel.wanders, bank.AMOUNT_BLIP_RATE, bank.BLIP_RATE),
+            is_small=batch.suite_size > 0,
         )
+        opening = 0.0 if batch.rerun else 1.0
         results = watched.mirror().magnify(limits, np.where(panel.is_typical, baseline.compute_zoom(limits), 1))
         factors = bank.compute_factors(results, terms, memory.solo_bets)
         bank.settle(memory.suite_bets, memory.solo_bets, factors, watched.count > 0, opening, margins.most_gain)
@@ -211,7 +214,12 @@ class Detector:
 
     @property
     def is_worth_a_rerun(self) -> bool:
-        """Whether a metric is suspicious, and a re-run could settle it.
+        """Whether a metric is suspicious, and a re-run could settle it."""
+        return self.doubt >= 1
+
+    @property
+    def doubt(self) -> float:
+        """The most evidence that a re-run could settle, as a share of what makes a metric suspicious.
 
         After a very bad round a re-run would fall in the same blip, so the detector waits for the next round.
         """
@@ -219,8 +227,8 @@ class Detector:
         flapping = divide(
             memory.suite_bets.evidence[bank.FLAPPING], bank.sum_evidence(memory.suite_bets, memory.solo_bets)
         )
-        is_open = (memory.suspicion * (1 - flapping) >= 1)[WORSE] & (memory.is_patient == 0)
-        return bool(self._name_metrics(is_open)) and not self.blips
+        is_open = self._panel.pages & (memory.is_patient == 0)
+        return 0.0 if self.blips else float(((memory.suspicion * (1 - flapping))[WORSE] * is_open).max(initial=0))
 
     @property
     def blips(self) -> int:

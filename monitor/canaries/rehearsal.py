@@ -55,7 +55,7 @@ class Rehearsal:
         self._allowance = compute_allowance(false_pages_per_year, self._interval, "canary", streams)
         self._columns = {task_id: column for column, task_id in enumerate(menu.task_ids)}
         # A floor pages on its own terms, and a notice of behaviour is no page.
-        left_out = {"floors": {}, "ceilings": {}, "max_run_cost_usd": None, "behaviour": False}
+        left_out: dict[str, object] = {"floors": {}, "ceilings": {}, "max_run_cost_usd": None, "behaviour": False}
         self._watch = make_watch(settings.model_copy(update=left_out), "canary")
         self._rng = np.random.default_rng([seed, stride])
         self._slot = self.now = START

@@ -129,7 +129,7 @@ def _read_agent_status(monitor: Monitor, name: str, firing: list[Alert]) -> Agen
         ]
         counts = read_flow(tx, name)
         allowed = reserve.make_budget(settings) if expected else None
-        kept = allowed and reserve.read_account(tx, name, allowed, monitor.now()).purse.reserve
+        kept = reserve.read_account(tx, name, allowed, monitor.now()).purse.reserve if allowed else None
     state, note = _decide_state(monitor, name, sources, firing)
     judge = read_judge_health(monitor, name) if monitor.config.resolve_judge(name) else None
     return AgentStatus(

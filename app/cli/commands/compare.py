@@ -89,7 +89,7 @@ def _say_contest(found: "Contest") -> None:
     for label, shifts in (("Lost", contrast.lost), ("Gained", contrast.gained)):
         say(f"\n{label}: {len(shifts)} of {format_count(contrast.shared, 'case')}")
         for shift in shifts[:MOST_NAMED]:
-            means = (format_mean("pass_rate", side.value, side.n) for side in (shift.before, shift.after))
-            say(f"  {shift.case}: {' to '.join(means)}")
+            rates = (format_mean("pass_rate", side.value, side.n) for side in (shift.before, shift.after))
+            say(f"  {shift.case}: {' to '.join(rates)}")
     spent = [f"The runs cost {format_dollars(found.spent_usd)}."] if found.spent_usd else []
     say("\n" + " ".join([*spent, *found.notes]))
