@@ -1,7 +1,7 @@
 """Hours to a page at $10 a day and $0.05 a run, through the real scheduled tasks, store and watch.
 
 The agent and the clock are simulated. Each history has 60 imported rounds and a day of live canaries.
-Usage: budget.py [TRIALS] [SUITE ...]
+Usage: budget.py pages [TRIALS] [SUITE ...], or budget.py plans [HISTORIES] [SUITE ...] for what `plan` expects
 """
 
 import json
@@ -59,30 +59,42 @@ def time_page(policy, history, healthy, harm, seed):
         return (world.clock() - began) / timedelta(hours=1) if len(list_pages(monitor)) > known else inf
 
 
-def measure(suite, policy, trials):
-    hours, planned = {"8_points": [], "outage": [], "one_case": []}, []
+@contextmanager
+def open_history(suite, policy, seed):
+    healthy = World(Clock(), SUITES[suite], seed)
+    with open_site(policy, healthy) as history:
+        healthy.import_history(history, 60)
+        healthy.serve(history, 96)
+        yield history, healthy
+
+
+def measure_pages(suite, policy, trials):
+    hours = {"8_points": [], "outage": [], "one_case": []}
     for number in range(trials // TRIALS_OF_A_HISTORY):
-        healthy = World(Clock(), SUITES[suite], number)
-        with open_site(policy, healthy) as history:
-            healthy.import_history(history, 60)
-            healthy.serve(history, 96)
-            if number < 3:
-                planned.append(make_plan(history, "travel", harms=hours).hours_to_page)
+        with open_history(suite, policy, number) as (history, healthy):
             for trial in range(TRIALS_OF_A_HISTORY):
                 for harm in ["8_points", "outage", *(["one_case"] if trial == 0 else [])]:
                     hours[harm].append(time_page(policy, history, healthy, harm, [number, trial]))
     for harm, each in hours.items():
         each.sort()
         quartiles = f"{each[len(each) // 4]:.2f} to {each[len(each) * 3 // 4]:.2f}"
-        plans = [plan[harm] for plan in planned]
         print(
             f"{suite}, {policy}, {harm}: median {median(each):.2f} h, quartiles {quartiles}, worst {each[-1]:.2f}, "
-            f"{each.count(inf)} of {len(each)} not within {HORIZON_DAYS} days; plan said {plans}"
+            f"{each.count(inf)} of {len(each)} not within {HORIZON_DAYS} days",
+            flush=True,
         )
-    print(f"  {time.process_time():.0f} s of CPU so far", flush=True)
+
+
+def measure_plans(suite, policy, histories):
+    for number in range(histories):
+        with open_history(suite, policy, number) as (history, _):
+            began = time.process_time()
+            hours = make_plan(history, "travel").hours_to_page
+            print(f"{suite}, {policy}: {hours} in {time.process_time() - began:.1f} s of CPU", flush=True)
 
 
 if __name__ == "__main__":
-    for name in sys.argv[2:] or SUITES:
+    measure, default = {"pages": (measure_pages, 24), "plans": (measure_plans, 2)}[sys.argv[1]]
+    for name in sys.argv[3:] or SUITES:
         for way in POLICIES:
-            measure(name, way, int(sys.argv[1]) if sys.argv[1:] else 40)
+            measure(name, way, int(sys.argv[2]) if sys.argv[2:] else default)

@@ -35,7 +35,8 @@ HORIZON = timedelta(days=14)
 SUMMARY_LASTS = timedelta(days=1)
 # A rehearsal takes at most so many steps. A drop that needs more is rehearsed again with longer steps.
 FEWEST_STEPS, MOST_STEPS, LONGER_BY = 4, 32, 4
-FEWEST_TRIALS, MOST_TRIALS, HISTORIES, STEPS_BETWEEN = 5, 41, 2, 3
+FEWEST_TRIALS, MOST_TRIALS, HISTORIES = 5, 41, 2
+STEPS_TO_SETTLE, STEPS_BETWEEN = 20, 3  # healthy ones; the evidence takes some to reach its usual level
 EFFORT: dict[Harm, int] = {"outage": 60, "one_case": 500, "8_points": 1200, "3_points": 300}  # in simulated rounds
 
 
@@ -197,15 +198,19 @@ class _Stage:
     def _rehearse(self, harm: Harm, stride: int, number: int) -> tuple[float, float]:
         """Return the hours until the page in one rehearsal, or infinity, and the effort that it took."""
         key = (stride, number % HISTORIES)
+        steps = STEPS_BETWEEN  # so that the harm meets another state each time
         if key not in self._histories:
             self._histories[key] = Rehearsal(self._settings, self._menu, self._false_pages, self._streams, *key)
-        # Each rehearsal has a few healthy steps of its own first, so that the harm meets another state each time.
-        rehearsal = self._histories[key].fork(number)
-        for _ in range(STEPS_BETWEEN + number % 2):
-            rehearsal.take_step()
+            steps = STEPS_TO_SETTLE
+        healthy = self._histories[key]
+        effort_before = healthy.effort
+        for _ in range(steps):
+            healthy.take_step()
+        rehearsal = healthy.fork(number)
         began_at = rehearsal.do_harm(harm, (0.5 + number * 0.618) % 1)  # evenly spread, however many there are
         horizon = min(HORIZON, MOST_STEPS * stride * self._interval)
         while not rehearsal.pages and rehearsal.now - began_at < horizon:
             rehearsal.take_step()
         waited = rehearsal.pages[0] - began_at if rehearsal.pages else None
-        return (inf if waited is None or waited > HORIZON else waited / timedelta(hours=1)), rehearsal.effort
+        hours = inf if waited is None or waited > HORIZON else waited / timedelta(hours=1)
+        return hours, rehearsal.effort - effort_before
