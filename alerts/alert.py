@@ -94,8 +94,8 @@ class Alert:
         return Topic(self.agent, self.source, self.metric, self.subject, self.rule)
 
     def is_silenced(self, now: datetime) -> bool:
-        """Say whether a silence holds at this time."""
-        return self.silenced_until is not None and now < self.silenced_until
+        """Say whether a silence holds at this time. Accepting an alert ends its silence."""
+        return self.accepted_at is None and self.silenced_until is not None and now < self.silenced_until
 
     def to_json(self) -> dict[str, Any]:
         """Return the fields and the state as JSON, with times in ISO 8601."""

@@ -1,7 +1,7 @@
 """Alerts that began together, sent as one."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Literal
 
@@ -75,6 +75,20 @@ class Incident:
     def is_muted(self, now: datetime) -> bool:
         """Say whether every alert that still fires is acknowledged or silenced."""
         return all(alert.acknowledged_at or alert.is_silenced(now) for alert in self.firing)
+
+    def rewind(self, moment: datetime) -> "Incident | None":
+        """Return the incident as it stood at an earlier time, or None if it had not fired yet.
+
+        The start of a silence is not stored, so the result has no silences.
+        """
+
+        def rewind_alert(alert: Alert) -> Alert:
+            times = {name: getattr(alert, name) for name in ("resolved_at", "acknowledged_at", "accepted_at")}
+            passed = {name: at if at and at <= moment else None for name, at in times.items()}
+            return replace(alert, **passed, silenced_until=None)  # type: ignore[arg-type]
+
+        fired = tuple(rewind_alert(alert) for alert in self.alerts if alert.fired_at <= moment)
+        return replace(self, alerts=fired) if fired else None
 
 
 def sort_alerts(alerts: Iterable[Alert]) -> tuple[Alert, ...]:

@@ -1,11 +1,12 @@
 """An alert's life, as one state machine.
 
-An alert is firing until it is resolved or accepted, and then it never fires again: the same trouble makes a new alert.
-While it fires, it may be acknowledged or silenced, and either of these mutes it.
+An alert is firing until it is resolved or accepted. A resolved one never fires again: the same trouble makes a new
+alert. While it fires, it may be acknowledged or silenced, and either of these mutes it.
 
     Fire, Join    ──▶ firing            Acknowledge   mutes it until it worsens
     Resolve       ──▶ resolved          Silence       mutes it until a time, and passes on to the next such alert
     Accept        ──▶ resolved          Worsen, Reword and Explain change what it says
+    Undo          ──▶ takes back an Acknowledge, a Silence or an Accept. An accepted alert then fires again.
 
 People are told of incidents, not of single alerts, so `advance` takes an incident and an event, and returns the
 incident as it then stands with the message that is owed. `Announce` and `Remind` change nothing but ask for a message.
@@ -14,13 +15,15 @@ incident as it then stands with the message that is owed. `Announce` and `Remind
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from typing import NamedTuple, assert_never
+from typing import Literal, NamedTuple, assert_never
 
 from coalmine.core.fingerprint import fingerprint
 
 from .alert import Alert, Cause, Explanation, Severity, Topic
 from .incident import Incident, sort_alerts
 from .wording import Occasion
+
+Action = Literal["ack", "silence", "accept"]  # what a person can do about an alert, and undo
 
 
 @dataclass(frozen=True)
@@ -88,6 +91,14 @@ class Accept:
 
 
 @dataclass(frozen=True)
+class Undo:
+    """Someone takes back these actions on these alerts."""
+
+    alert_ids: Collection[str]
+    actions: Collection[Action]
+
+
+@dataclass(frozen=True)
 class Resolve:
     """The trouble behind these alerts ended at a time."""
 
@@ -107,7 +118,9 @@ class Remind:
     every: timedelta
 
 
-AlertEvent = Fire | Join | Reword | Worsen | Explain | Acknowledge | Silence | Accept | Resolve | Announce | Remind
+AlertEvent = (
+    Fire | Join | Reword | Worsen | Explain | Acknowledge | Silence | Accept | Undo | Resolve | Announce | Remind
+)
 
 
 class Transition(NamedTuple):
@@ -164,6 +177,16 @@ def assign_cause(alerts: Sequence[Alert], cause: Cause) -> list[Alert]:
     return [replace(alert, cause=cause, severity=severity) for alert in alerts]
 
 
+def list_actions(alert: Alert, now: datetime) -> list[Action]:
+    """Return the actions that are in force on an alert, and so can be undone."""
+    holds: dict[Action, object] = {
+        "ack": alert.state == "firing" and alert.acknowledged_at,
+        "silence": alert.is_silenced(now),
+        "accept": alert.accepted_at,
+    }
+    return [action for action in holds if holds[action]]
+
+
 def _apply(incident: Incident, event: AlertEvent, now: datetime) -> Transition:
     match event:
         case Fire(alerts, explanation):
@@ -185,7 +208,10 @@ def _apply(incident: Incident, event: AlertEvent, now: datetime) -> Transition:
             named = [alert for alert in incident.alerts if alert.id in alert_ids]
             return Transition(_set_fields(incident, named, silenced_until=until))
         case Accept(alert_ids):
-            return _resolve(_set_fields(incident, _select_firing(incident, alert_ids), accepted_at=now), alert_ids, now)
+            accepted = _set_fields(incident, _select_firing(incident, alert_ids), accepted_at=now, silenced_until=None)
+            return _resolve(accepted, alert_ids, now)
+        case Undo():
+            return _undo(incident, event, now)
         case Resolve(alert_ids, at):
             return _resolve(incident, alert_ids, at)
         case Announce():
@@ -236,6 +262,22 @@ def _resolve(incident: Incident, alert_ids: Collection[str], at: datetime) -> Tr
     incident = _change_alerts(incident, ending, lambda alert: replace(alert, resolved_at=max(at, alert.fired_at)))
     has_ended = ending and not incident.firing
     return Transition(incident, "update" if has_ended and incident.notified_at else None)
+
+
+def _undo(incident: Incident, event: Undo, now: datetime) -> Transition:
+    """Take actions back. An incident that fires again is sent again, since its tickets were closed."""
+    cleared: dict[Action, tuple[str, ...]] = {
+        "ack": ("acknowledged_at",),
+        "silence": ("silenced_until",),
+        "accept": ("accepted_at", "resolved_at", "acknowledged_at", "silenced_until"),
+    }
+    had_ended = not incident.firing
+    for alert in [alert for alert in incident.alerts if alert.id in event.alert_ids]:
+        undone = [action for action in list_actions(alert, now) if action in event.actions]
+        incident = _set_fields(incident, [alert], **{name: None for action in undone for name in cleared[action]})
+    if not incident.firing:
+        return Transition(incident)
+    return Transition(incident, "update" if had_ended and incident.notified_at else "new")
 
 
 def _is_reminder_due(incident: Incident, now: datetime, every: timedelta) -> bool:

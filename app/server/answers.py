@@ -301,6 +301,13 @@ class SilenceJson(AnswerJson):
     """A duration, or a time."""
 
 
+class UndoJson(AnswerJson):
+    model_config = ConfigDict(extra="forbid")
+
+    only: Literal["ack", "silence", "accept"] | None = None
+    """The action to take back. Without it, all are."""
+
+
 REFUSALS: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": ErrorJson, "description": "The request is wrong, or lacks the right token."},
     503: {"model": ErrorJson, "description": "The database is down or busy. Try again after `Retry-After`."},

@@ -1,22 +1,22 @@
 """What people do about alerts, and the reminders when they do nothing. An id names an incident or one alert."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
+from typing import get_args
 
 from coalmine.alerts.alert import Alert
-from coalmine.alerts.incident import ON_RUNS
-from coalmine.alerts.lifecycle import Accept, Acknowledge, Remind, Silence
+from coalmine.alerts.lifecycle import Accept, Acknowledge, Action, Remind, Silence, Undo, list_actions
 from coalmine.collectors.files.timestamps import parse_time
 from coalmine.core.errors import InputError
 from coalmine.monitor.config import parse_duration
-from coalmine.monitor.judge import judge_drift
 from coalmine.monitor.notify import transitions
 from coalmine.monitor.project.context import Monitor
 from coalmine.store.alerting import alerts
 from coalmine.store.database import Tx
 from coalmine.store.sql import lock_agent
 
-from . import watches
+from . import acceptance
 
 
 def list_alerts(monitor: Monitor, agent: str | None = None, firing: bool = False) -> list[Alert]:
@@ -41,7 +41,10 @@ def silence(monitor: Monitor, id: str, until: datetime) -> list[Alert]:
         raise InputError(f"a silence must end in the future, not at {until.isoformat()}")
     with monitor.store.write() as tx:
         alerts.lock(tx)
-        return transitions.apply_to_alerts(monitor, tx, _list_named(tx, id), lambda ids: Silence(ids, until))
+        named = [alert for alert in _list_named(tx, id) if not alert.accepted_at]
+        if not named:
+            raise InputError(f"{id} is accepted, so there is nothing to silence")
+        return transitions.apply_to_alerts(monitor, tx, named, lambda ids: Silence(ids, until))
 
 
 def parse_end_of_silence(text: str, now: datetime) -> datetime:
@@ -55,15 +58,29 @@ def parse_end_of_silence(text: str, now: datetime) -> datetime:
 
 
 def accept(monitor: Monitor, id: str) -> list[Alert]:
-    """Take the present level as the new normal: resolve the alert, and learn the baseline from its onset on."""
+    """Take the present level as the new normal: resolve the alert, end its silence, and learn the baseline again."""
     with monitor.store.write() as tx:
-        for agent in sorted({alert.agent for alert in _list_firing(tx, id)}):
-            lock_agent(tx, agent)
-        alerts.lock(tx)
+        _lock_all(tx, _list_firing(tx, id))
         firing = _list_firing(tx, id)
-        for alert in firing:
-            _relearn(monitor, tx, alert)
+        acceptance.relearn(monitor, tx, firing)
+        _end_earlier_silences(monitor, tx, firing)
         return transitions.apply_to_alerts(monitor, tx, firing, Accept)
+
+
+def undo(monitor: Monitor, id: str, only: Action | None = None) -> list[Alert]:
+    """Take back what people did about an alert: all of it, or `only` one action. Return the alerts that changed."""
+    actions: Sequence[Action] = [only] if only else get_args(Action)
+    with monitor.store.write() as tx:
+        _lock_all(tx, _list_named(tx, id))
+        changed = [alert for alert in _list_named(tx, id) if set(list_actions(alert, monitor.now())) & set(actions)]
+        if not changed:
+            raise InputError(f"there is nothing to undo: {id} has no {' or '.join(actions)} in force")
+        if "accept" in actions:
+            acceptance.restore(monitor, tx, [alert for alert in changed if alert.accepted_at])
+        undone = transitions.apply_to_alerts(monitor, tx, changed, lambda ids: Undo(ids, actions))
+        if "silence" in actions:
+            _end_earlier_silences(monitor, tx, changed)
+        return undone
 
 
 def remind(monitor: Monitor) -> None:
@@ -74,26 +91,19 @@ def remind(monitor: Monitor) -> None:
             transitions.apply(monitor, tx, incident.id, Remind(monitor.config.remind_every))
 
 
-def _relearn(monitor: Monitor, tx: Tx, alert: Alert) -> None:
-    """Make the watch that raised an alert learn the present level. Refuse an alert that has no baseline."""
-    settings = monitor.config.agents.get(alert.agent)
-    if settings and alert.rule in ON_RUNS:
-        stream = watches.choose_stream(alert.source, alert.metric)
-        watch = watches.load(tx, alert.agent, settings, stream)
-        progress = watches.read_progress(tx, alert.agent)
-        name = alert.subject if alert.rule == "rollout" else alert.series
-        # Another fault in the same metric has an alert of its own, which stays open.
-        others = [
-            each.fired_at for each in alerts.list_alerts(tx, alert.agent, firing=True) if each.topic == alert.topic
-        ]
-        since = alert.fired_at if min(others) < alert.fired_at else None
-        watch.accept(alert.rule, name, since, min((at for at in others if at > alert.fired_at), default=None))
-        progress.accepted.append((progress.last.get(stream, 0), stream, alert.rule, name))
-        watches.save(tx, alert.agent, progress, [watch])
-    elif settings and alert.metric == "judge_agreement":
-        judge_drift.accept(monitor, tx, alert.agent, alert.subject)
-    elif settings or not alert.agent:
-        raise InputError(f"alert {alert.id} ({alert.metric}) has no baseline to change; acknowledge or silence it")
+def _lock_all(tx: Tx, named: Sequence[Alert]) -> None:
+    """Take the locks for changing these alerts together with their watches."""
+    for agent in sorted({alert.agent for alert in named}):
+        lock_agent(tx, agent)
+    alerts.lock(tx)
+
+
+def _end_earlier_silences(monitor: Monitor, tx: Tx, chosen: Sequence[Alert]) -> None:
+    """End the silences of the resolved alerts on the same topics or in the same incidents, which would pass them on."""
+    topics, incidents = {alert.topic for alert in chosen}, {alert.incident_id for alert in chosen}
+    silenced = [alert for alert in alerts.list_silenced(tx, monitor.now()) if alert.state == "resolved"]
+    earlier = [alert for alert in silenced if alert.topic in topics or alert.incident_id in incidents]
+    transitions.apply_to_alerts(monitor, tx, earlier, lambda ids: Undo(ids, ["silence"]))
 
 
 def _list_named(tx: Tx, id: str) -> list[Alert]:

@@ -33,6 +33,11 @@ def list_alerts(tx: Tx, agent: str | None = None, firing: bool = False, since: d
     return _read_alerts(tx, *_build_conditions(agent, firing, since))
 
 
+def list_silenced(tx: Tx, now: datetime) -> list[Alert]:
+    """Return the alerts whose silence holds at this time, newest first. Resolved ones pass theirs on, so they count."""
+    return [alert for alert in _read_alerts(tx, c.silenced_until > now) if alert.is_silenced(now)]
+
+
 def get(tx: Tx, alert_id: str) -> Alert | None:
     """Return the alert with this id, if there is one."""
     return next(iter(_read_alerts(tx, c.id == alert_id)), None)

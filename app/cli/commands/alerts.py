@@ -1,6 +1,6 @@
 """The commands under `coalmine alerts`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -32,11 +32,12 @@ def print_alerts(
     now = monitor.now()
 
     def describe_state(alert: "Alert") -> str:
-        if alert.resolved_at:
-            return "accepted" if alert.accepted_at else "resolved"
-        if alert.acknowledged_at:
-            return "firing, acknowledged"
-        return "firing, silenced" if alert.is_silenced(now) else "firing"
+        words = ["accepted" if alert.accepted_at else alert.state]
+        if alert.acknowledged_at and not alert.resolved_at:
+            words.append("acknowledged")
+        if alert.silenced_until and alert.is_silenced(now):
+            words.append(f"silenced until {format_time(alert.silenced_until)}")
+        return ", ".join(words)
 
     if as_json:
         say_json([alert.to_json() for alert in found])
@@ -80,13 +81,32 @@ def silence(
 
 @app.command()
 def accept(id: Id, config: ConfigFile = None, as_json: AsJson = False) -> None:
-    """Take the present level as the new normal: resolve the alert and learn the baseline again."""
+    """Take the present level as the new normal: resolve the alert and learn the baseline again. Not for an outage."""
     from coalmine.monitor.alerting import actions
     from coalmine.monitor.notify.delivery import deliver
     from coalmine.monitor.project.context import Monitor
 
     monitor = Monitor.open(config)
     _say_changed("Accepted as normal", actions.accept(monitor, id), as_json)
+    deliver(monitor)
+
+
+@app.command()
+def undo(
+    id: Id,
+    only: Annotated[
+        Literal["ack", "silence", "accept"] | None, typer.Option(help="Take back this action, and keep the others.")
+    ] = None,
+    config: ConfigFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Take back an ack, a silence or an accept. An accepted alert fires again, with its old baseline."""
+    from coalmine.monitor.alerting import actions
+    from coalmine.monitor.notify.delivery import deliver
+    from coalmine.monitor.project.context import Monitor
+
+    monitor = Monitor.open(config)
+    _say_changed("Undone", actions.undo(monitor, id, only), as_json)
     deliver(monitor)
 
 

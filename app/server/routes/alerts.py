@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Response
 
 from coalmine.alerts.alert import Alert
-from coalmine.app.server.answers import REFUSALS, AlertPageJson, AlertsJson, IncidentJson, SilenceJson, answer
+from coalmine.app.server.answers import REFUSALS, AlertPageJson, AlertsJson, IncidentJson, SilenceJson, UndoJson, answer
 from coalmine.app.server.parameters import EMPTY_IS_ABSENT, AgentQuery, CursorQuery, Storable, TheMonitor
 from coalmine.collectors.files.json_values import clean_text
 from coalmine.core.errors import InputError, NotFound
@@ -65,6 +65,12 @@ def silence(monitor: TheMonitor, id: Storable, body: SilenceJson | None = None) 
 def accept(monitor: TheMonitor, id: Storable) -> Response:
     """Resolve an alert or an incident, and take the present level as the new normal."""
     return _answer_with(actions.accept(monitor, _require(monitor, id)))
+
+
+@router.post("/alerts/{id}/undo", response_model=AlertsJson)
+def undo(monitor: TheMonitor, id: Storable, body: UndoJson | None = None) -> Response:
+    """Take back an ack, a silence or an accept. An accepted alert fires again, with its old baseline."""
+    return _answer_with(actions.undo(monitor, _require(monitor, id), body.only if body else None))
 
 
 def _require(monitor: Monitor, id: str) -> str:

@@ -74,3 +74,5 @@ def test_an_alert_is_silenced_acknowledged_and_accepted(command):
     command("alerts", "accept", id)
     assert command("alerts", "list", "--firing") == "No alerts are firing.\n"
     assert command("status", "--json")["agents"][0]["sources"][0]["metrics"][0]["baseline"] == pytest.approx(0.8)
+    assert command("alerts", "undo", id, "--only", "accept").startswith("Undone: travel: pass rate fell")
+    assert command("status", "--json")["agents"][0]["state"] == "firing"

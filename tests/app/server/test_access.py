@@ -187,7 +187,7 @@ def test_the_read_token_reads_the_api_and_can_do_nothing_else(client, monkeypatc
     for site in (client("main", "ingest"), client()):
         for path in ("/api/v1/status", "/api/v1/runs", "/api/v1/runs/r1", "/api/v1/openapi.json", "/metrics"):
             assert site.get(path, headers=bearer("reader")).text == "inside"
-        for path in (*WRITES, "/api/v1/alerts/a1/ack", "/api/v1/alerts/a1/accept"):
+        for path in (*WRITES, "/api/v1/alerts/a1/ack", "/api/v1/alerts/a1/accept", "/api/v1/alerts/a1/undo"):
             for method in ("POST", "PUT", "PATCH", "DELETE"):
                 assert site.request(method, path, headers=bearer("reader")).status_code == 403
         assert site.get("/", headers=bearer("reader")).status_code == 403

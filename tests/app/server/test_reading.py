@@ -113,6 +113,9 @@ def test_alerts_are_paged_and_acted_on_and_versions_compared(make_monitor, clock
     silenced = answers.AlertsJson(**client.post(f"alerts/{incident.id}/silence", json={"until": "2h"}).json())
     assert silenced.alerts[0].silenced_until == clock() + timedelta(hours=2)
     assert client.post(f"alerts/{incident.id}/accept").json()["alerts"][0]["state"] == "resolved"
+    assert client.post(f"alerts/{incident.id}/undo", json={"only": "ack"}).status_code == 400
+    assert client.post(f"alerts/{incident.id}/undo").json()["alerts"][0]["state"] == "firing"
+    assert client.post(f"alerts/{incident.id}/accept").status_code == 200
     assert client.get("alerts?state=firing").json()["alerts"] == []
 
 
