@@ -41,7 +41,7 @@ def apply(tx: Tx, runs: Iterable[tuple[AgentRun, str]], without: Iterable[tuple[
         for cell in cells:
             totals[cell + labels].append(own_totals)
             times[cell + labels].append(at)
-        for names, tally in _list_tallies(run):
+        for names, tally in list_tallies(run):
             for cell in cells:
                 counts[cell + names].append(tally.negate() if is_removed else tally)
             if len(counts) >= MOST_TALLIES_HELD:
@@ -71,7 +71,7 @@ def _add_tallies(tx: Tx, counts: dict[CellKey, list[Tally]]) -> None:
     upsert(tx, tallies, [row for row in rows if any(row[name] for name in Tally._fields)], add=Tally._fields)
 
 
-def _list_tallies(run: AgentRun) -> Iterator[tuple[CellKey, Tally]]:
+def list_tallies(run: AgentRun) -> Iterator[tuple[CellKey, Tally]]:
     """Yield what a run adds to the tallies, each with its values of `TALLY_LABELS`."""
     if run.status == "skipped" or run.rerun:
         return
