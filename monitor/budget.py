@@ -20,7 +20,7 @@ from .notify import transitions
 from .project.context import Monitor
 
 Work = Literal["traffic_judge", "canary_judge", "anchors", "probe", "rerun", "canary", "trial"]
-DAY = timedelta(days=1)
+HOUR, DAY = timedelta(hours=1), timedelta(days=1)
 PROJECTED_FROM = timedelta(days=7)
 
 
@@ -131,25 +131,30 @@ def check_budget(monitor: Monitor) -> None:
 
 
 def compute_outlook(monitor: Monitor) -> Outlook:
-    """Return what was spent today, and what 30 days will cost at the rate of the last week."""
+    """Return what was spent today, and what 30 days will cost if each agent goes on at its recent rate."""
     now = monitor.now()
+    intervals = {name: agent.schedule.interval for name, agent in monitor.config.agents.items() if agent.kind}
     with monitor.store.read() as tx:
-        days = spending.list_between(tx, now - PROJECTED_FROM, now + timedelta(seconds=1), origin="own")
-        since = max(days[0].start, now - PROJECTED_FROM) if days else now
-        first_hours = spending.list_between(tx, since, since + DAY, origin="own", step=3600)
-    observed = now - first_hours[0].start if first_hours else timedelta(0)
-    # One round of a daily schedule is a whole day's spending, however recently it ran.
-    intervals = [agent.schedule.interval for agent in monitor.config.agents.values() if agent.kind]
-    observed = max(observed, timedelta(hours=1), *intervals)
-    today = [row for row in days if row.start == _floor_to_day(now)]
-    total = spending.sum_known(days) if days else None
+        longest = max([PROJECTED_FROM, *intervals.values()])
+        hours = spending.list_between(tx, now - longest, now + timedelta(seconds=1), origin="own", step=3600)
+    counted: list[spending.Spent] = []
+    monthly, spans = 0.0, [HOUR]
+    for agent in {row.agent for row in hours}:
+        interval = intervals.get(agent, HOUR)
+        since = now - max(PROJECTED_FROM, interval)
+        if own := [row for row in hours if row.agent == agent and row.start + HOUR > since]:
+            # One round of a daily schedule is a whole day's spending, however recently it ran.
+            spans.append(max(now - own[0].start, HOUR, interval))
+            monthly += sum(row.usd for row in own) * (30 * DAY / spans[-1])
+            counted += own
+    today = [row for row in hours if row.start >= _floor_to_day(now)]
     return Outlook(
         daily_budget_usd=monitor.config.daily_budget_usd,
         today_usd=spending.sum_known(today),
         unpriced_today=sum(row.unpriced for row in today),
-        projected_monthly_usd=None if total is None else total * (30 * DAY / observed),
-        projected_from_hours=observed / timedelta(hours=1),
-        unpriced_in_projection=sum(row.unpriced for row in days),
+        projected_monthly_usd=monthly if counted and spending.sum_known(counted) is not None else None,
+        projected_from_hours=max(spans) / HOUR,
+        unpriced_in_projection=sum(row.unpriced for row in counted),
     )
 
 

@@ -133,6 +133,17 @@ def test_one_round_of_a_daily_schedule_stands_for_a_day(make_monitor, clock):
     assert compute_outlook(monitor).projected_monthly_usd == pytest.approx(60)
 
 
+def test_a_rarely_scheduled_agent_does_not_thin_out_the_others_spending(make_monitor, clock):
+    agents = {"travel": {"command": ["true"], "schedule": "1h"}, "audit": {"command": ["true"], "schedule": "30d"}}
+    monitor = make_monitor(agents=agents)
+    with monitor.store.write() as tx:
+        spending.add(tx, [spending.Charge("audit", "agent", clock.time - timedelta(days=10), 5)])
+    for _ in range(48):
+        spend(monitor, 1)
+        clock.advance(hours=1)
+    assert compute_outlook(monitor).projected_monthly_usd == pytest.approx(720 + 5)
+
+
 def test_unpriced_calls_are_unknown_and_not_zero(make_monitor):
     monitor = make_monitor(daily_budget_usd=50)
     spend(monitor, None, times=3)
