@@ -29,7 +29,7 @@ from coalmine.evals.stats.totals import Tally, Totals
 from coalmine.monitor.alerting.assess import assess
 from coalmine.monitor.config import load_config
 from coalmine.monitor.project.context import Monitor
-from coalmine.monitor.views import cases, cost, failures, incident, judge, now, runs, versions
+from coalmine.monitor.views import cases, cost, failures, incident, incident_list, judge, now, runs, versions
 from coalmine.monitor.views.view import make_view
 from coalmine.store.runs import runs as stored_runs
 from coalmine.store.runs.search import Wanted
@@ -135,8 +135,8 @@ def runs_page(monitor, view, wanted):
 
 
 def incident_page(monitor):
-    firing = incident.list_incidents(monitor)[0]
-    broken = incident.read_setting(monitor, incident.find_incident(monitor, firing.id).lead).cases[0]
+    firing = incident_list.list_incidents(monitor)[0]
+    broken = incident.read_setting(monitor, incident_list.find_incident(monitor, firing.id).lead).cases[0]
     assert runs.get_run(monitor, "travel", broken.good_run).passed
     assert not runs.get_run(monitor, "travel", broken.bad_run).passed
 

@@ -26,7 +26,9 @@ def _format_price(usd: float) -> str:
 
 
 def _format_milliseconds(milliseconds: float) -> str:
-    return f"{milliseconds / 1000:,.1f} s" if milliseconds >= 2000 else f"{milliseconds:,.0f} ms"
+    """Write a time in seconds however short it is, so that two times side by side never have different units."""
+    digits = 1 if milliseconds >= 2000 else 2 if milliseconds >= 100 else 3
+    return f"{milliseconds / 1000:,.{digits}f} s"
 
 
 SHARE = Unit(_format_share)  # of runs: each run counts as 0 or 1

@@ -2,14 +2,17 @@
 
 Streamlit calls `frame` on every visit and click, and `frame` runs one of the `pages`. The page learns from `reader`
 what the URL asks for, reads the values from the monitor's views, and shows them through `parts`. `charts`,
-`version_charts`, `run_card`, `promotion` and `nothing_yet` are pieces that several pages share. The pages, and with
-them pandas and Plotly, are imported only when the first reader comes.
+`version_charts`, `run_card`, `promotion` and `nothing_yet` are pieces that several pages share. `head` adds what the
+browser must do by itself. The pages, and with them pandas and Plotly, are imported only when the first reader comes.
 """
 
 import streamlit as st
+from starlette.middleware import Middleware
 from streamlit import config
 
 from coalmine.monitor.project.context import Monitor
+
+from .head import AddHead
 
 OPTIONS = {
     "browser.gatherUsageStats": False,
@@ -42,6 +45,6 @@ def create_dashboard(monitor: Monitor) -> st.App:
 
         show(monitor)
 
-    app = st.App(draw)
+    app = st.App(draw, middleware=[Middleware(AddHead)])
     config.get_config_options(force_reparse=True, options_from_flags=OPTIONS)
     return app

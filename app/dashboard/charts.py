@@ -1,13 +1,22 @@
 """Plotly figures of metrics over time. Plotly renders some HTML, so every name is escaped."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import datetime, timedelta, tzinfo
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta, tzinfo
 from html import escape
+from math import ceil
 from typing import Any
 
 from coalmine.app.display import colours
 from coalmine.app.display.axes import choose_axis_range
-from coalmine.app.display.cells import format_clock, format_label, format_value, format_zone, make_estimate_cell
+from coalmine.app.display.cells import (
+    format_clock,
+    format_label,
+    format_value,
+    format_zone,
+    localise_times,
+    make_estimate_cell,
+)
 from coalmine.core.metrics import find_metric
 from coalmine.monitor.views.timeline import Mark, Point, Series, Timeline
 from coalmine.monitor.views.view import View
@@ -81,7 +90,7 @@ def plot_over_time(
     an index another name and dash.
     """
     metric = lines[0].metric
-    traces = [band for series in lines for band in _draw_band(series, zone)]
+    traces = [band for series in lines for band in _draw_band(series, zone, series is lines[0] and not names)]
     names = names or {}
     drawn = [_draw_line(series, zone, *names.get(place, ())) for place, series in enumerate(lines)]
     ranked = [line | {"legendrank": place} for place, line in enumerate(drawn)]
@@ -90,23 +99,39 @@ def plot_over_time(
     if baseline is not None:
         values.append(baseline)
         traces.append(_draw_baseline(metric, baseline, view, zone))
-    shapes: list[dict[str, Any]] = []
     if events:
-        traces += [*_draw_marks(events.marks, zone), *_draw_incident_signs(events, zone)]
-        shapes = [*_draw_vertical_lines(events.marks, zone), *_shade_incidents(events, zone)]
-    return {
+        traces += _draw_incident_signs(events, zone)
+    chart = {
         "data": traces,
         "layout": build_layout(
             height,
             legend=len(lines) > 1 or events is not None,
             xaxis=build_time_axis(view, zone),
             yaxis=build_value_axis(metric, values) | ({"nticks": 4} if height < 200 else {}),
-            yaxis2={"overlaying": "y", "range": [0, 1], "visible": False, "fixedrange": True},
-            shapes=shapes,
+            shapes=_shade_incidents(events, zone) if events else [],
             hovermode="closest",
             hoverdistance=40,
         ),
     }
+    mark_versions(chart, events.marks if events else (), zone)
+    return chart
+
+
+def hold_still(line: Timeline) -> Timeline:
+    """Round the end of the time range up, so that a chart's right edge moves in steps and not at each refresh.
+
+    Streamlit draws a chart anew if anything in it differs.
+    """
+    step = line.view.choose_step(400)
+    edge = datetime.fromtimestamp(ceil(line.view.until.timestamp() / step) * step, UTC)
+    return replace(line, view=replace(line.view, until=edge))
+
+
+def mark_versions(chart: Figure, marks: Sequence[Mark], zone: tzinfo) -> None:
+    """Add the signs and the vertical lines for commits and model changes to a chart over time."""
+    chart["data"] += _draw_marks(marks, zone)
+    chart["layout"]["shapes"] = [*chart["layout"].get("shapes", ()), *_draw_vertical_lines(marks, zone)]
+    chart["layout"]["yaxis2"] = {"overlaying": "y", "range": [0, 1], "visible": False, "fixedrange": True}
 
 
 def mark_moment(chart: Figure, at: datetime, name: str, colour: str, zone: tzinfo) -> None:
@@ -146,7 +171,7 @@ def _list_bounds(point: Point) -> list[float]:
     return [end for end in (point.estimate.low, point.estimate.value, point.estimate.high) if end is not None]
 
 
-def _draw_band(series: Series, zone: tzinfo) -> list[dict[str, Any]]:
+def _draw_band(series: Series, zone: tzinfo, is_named: bool) -> list[dict[str, Any]]:
     """Draw the interval as one closed outline for each stretch. That of a lone point looks like an error bar."""
     x: list[str | None] = []
     y: list[float | None] = []
@@ -159,7 +184,8 @@ def _draw_band(series: Series, zone: tzinfo) -> list[dict[str, Any]]:
     lone = all(len(stretch) == 1 for stretch in series.stretches)
     edge = {"color": colours.fade(colour, 0.35 if lone else 0.12), "width": 4 if lone else 1}
     fill = {"fill": "toself", "fillcolor": colours.fade(colour, 0.16), "line": edge, "mode": "lines"}
-    return [{"x": x, "y": y, **fill, "hoverinfo": "skip", "showlegend": False, "legendgroup": series.metric}]
+    entry = {"name": "95% interval", "showlegend": is_named and not lone, "legendrank": 100}
+    return [{"x": x, "y": y, **fill, "hoverinfo": "skip", **entry}]
 
 
 def _draw_line(series: Series, zone: tzinfo, name: str = "", dash: str = "solid") -> dict[str, Any]:
@@ -186,7 +212,6 @@ def _draw_line(series: Series, zone: tzinfo, name: str = "", dash: str = "solid"
             "opacity": 1,
             "line": {"width": 0},
         },
-        "legendgroup": series.metric if dash == "solid" else name,
     }
 
 
@@ -215,7 +240,10 @@ def _draw_marks(marks: Sequence[Mark], zone: tzinfo) -> list[dict[str, Any]]:
 
 
 def _draw_incident_signs(events: Timeline, zone: tzinfo) -> list[dict[str, Any]]:
-    signs = [(max(each.onset_at, events.view.since), escape_text(each.summary)) for each in events.incidents]
+    signs = [
+        (max(each.onset_at, events.view.since), escape_text(localise_times(each.summary, zone, each.fired_at)))
+        for each in events.incidents
+    ]
     marker = {"symbol": "square", "color": colours.fade(colours.INCIDENT, 0.55), "size": 9}
     return [_draw_signs("Incident", signs, marker, zone, 0.015)] if signs else []
 

@@ -2,19 +2,22 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Literal
 
 import streamlit as st
 
 from coalmine.app.display import colours, html
+from coalmine.app.server.login import COOKIE, LOGOUT_PATH
 from coalmine.collectors.files.json_values import clean_text
 from coalmine.monitor.project.context import Monitor
 
 from . import parts
-from .pages import cases, cost, failures, incident, judge, now, report, runs, versions
+from .pages import cases, cost, failures, incident, incidents, judge, now, report, runs, versions
 
 PAGES: dict[str, tuple[str, Callable[[Monitor], None]]] = {
     "now": ("Now", now.show),
-    "incident": ("Incidents", incident.show),
+    "incidents": ("Incidents", incidents.show),
+    "incident": ("Incident", incident.show),
     "failures": ("Failures", failures.show),
     "versions": ("Versions", versions.show),
     "cases": ("Cases", cases.show),
@@ -29,12 +32,15 @@ STYLE = """
 [data-testid=stStatusWidget] { display: none; }
 [data-stale=true] { opacity: 1 !important; }
 .st-key-title-row > :first-child { flex: 1 1 12rem; }
-@media (min-width: 80rem) {  /* beside the navigation, where it takes no room and never scrolls away */
+[data-testid=stElementContainer]:has(.log-out) { position: fixed; top: 1.1rem; right: 3.5rem; z-index: 999991; width: auto; }
+@media (min-width: 90rem) {  /* beside the navigation, where it takes no room and never scrolls away */
   [data-testid=stElementContainer]:has(.simulated) {
     position: fixed; top: 1.2rem; right: 4rem; z-index: 999991; width: auto;
   }
+  body:has(.log-out) [data-testid=stElementContainer]:has(.simulated) { right: 8rem; }
 }
 @media (max-width: 40rem) { .st-key-title-row { gap: .5rem; } }
+[data-testid=stForm] textarea { font-family: monospace; font-size: .8rem; }
 @media (pointer: coarse) { .js-plotly-plot .drag { pointer-events: none !important; } }  /* a swipe scrolls the page */
 """
 
@@ -44,7 +50,9 @@ def show(monitor: Monitor) -> None:
     if any("\0" in value for value in st.query_params.values()):  # PostgreSQL would refuse to look for it
         st.query_params.from_dict({name: clean_text(value) for name, value in st.query_params.items()})
     pages = [
-        st.Page(partial(page, monitor), title=title, url_path=path, default=path == "now")
+        st.Page(
+            partial(page, monitor), title=title, url_path=path, default=path == "now", visibility=_list_in_menu(path)
+        )
         for path, (title, page) in PAGES.items()
     ]
     page = st.navigation(pages, position="top")
@@ -55,5 +63,12 @@ def show(monitor: Monitor) -> None:
     st.html(f"<style>{html.STYLE}{STYLE}{swatches}</style>")
     if monitor.config.simulated:
         parts.show("simulated")
+    if COOKIE in st.context.cookies:
+        parts.show("log_out", LOGOUT_PATH)
     with parts.show_faults():
         page.run()
+
+
+def _list_in_menu(path: str) -> Literal["visible", "hidden"]:
+    """Hide the page of one incident. It is apart from the list, since a link to the open page would do nothing."""
+    return "hidden" if path == "incident" else "visible"

@@ -17,6 +17,7 @@ from coalmine.app.display.spreadsheet import to_csv
 from coalmine.core.errors import CannotMeasure, InputError
 
 MOST_ROWS = 200
+REFRESH_SECONDS = 15
 
 
 def show(name: str, *values: Any, **named: Any) -> None:

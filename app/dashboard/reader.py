@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from functools import cache
 from urllib.parse import urlencode
@@ -12,7 +12,8 @@ import streamlit as st
 
 from coalmine.app.display.cells import format_clock
 from coalmine.monitor.project.context import Monitor
-from coalmine.monitor.views.view import SOURCES, View, make_view, read_extents
+from coalmine.monitor.views.now import choose_first_agent
+from coalmine.monitor.views.view import EARLIEST_YEAR, SOURCES, View, make_view, read_extents
 
 from . import parts
 
@@ -29,7 +30,7 @@ RANGES = {
 }
 DEFAULT_RANGE = "14d"
 RESETS = {  # when one of these choices changes, the listed ones no longer apply and are cleared
-    "agent": ("source", "run", "case", "commit", "model", "before", "a", "b", "kind", "session"),
+    "agent": ("source", "run", "case", "commit", "model", "before", "a", "b", "kind", "session", "anchor"),
     "source": ("run", "case", "before", "kind"),
 }
 
@@ -75,7 +76,7 @@ class Reader:
 def open_page(monitor: Monitor, title: str) -> Reader:
     """Show the title beside the choice of agent, source, time range and time zone, and return the choices."""
     with show_title_row(title):
-        agent = _choose_and_remember("Agent", "agent", list(monitor.config.agents), width=160)
+        agent = _choose_and_remember("Agent", "agent", list(monitor.config.agents), choose_first_agent(monitor), 160)
         sources = list(dict.fromkeys([*read_extents(monitor, agent), *SOURCES]))
         source = _choose_and_remember("Source", "source", sources, width=110, memory=f"source of {agent}")
         span = _choose_and_remember(
@@ -88,9 +89,10 @@ def open_page(monitor: Monitor, title: str) -> Reader:
 
 
 def open_plain_page(monitor: Monitor, title: str) -> Reader:
-    """Show the title beside the choice of time zone, for a page that is about all agents or picks its own."""
+    """Show the title beside the choice of time zone and end, for a page that is about all agents."""
     with show_title_row(title):
-        return choose_zone(monitor)
+        reader = choose_zone(monitor)
+        return replace(reader, until=choose_end(monitor, reader.zone))
 
 
 def choose_zone(monitor: Monitor) -> Reader:
@@ -193,15 +195,20 @@ def choose_end(monitor: Monitor, zone: ZoneInfo) -> datetime | None:
     with suppress(ValueError, OverflowError):
         asked = datetime.fromisoformat(st.query_params.get("until", ""))
         until = min(asked.replace(tzinfo=asked.tzinfo or zone).astimezone(UTC), monitor.now())
-        until = until if until.year >= 1971 else None
+        until = until if until.year >= EARLIEST_YEAR else None
     st.button(
         f"Until {format_clock(until, zone)}" if until else "Pin",
         icon=":material/close:" if until else ":material/keep:",
         type="primary" if until else "secondary",
         help="Follow the present again" if until else "End the range at this moment, for a link that stays true",
-        on_click=lambda: set_in_url({"until": None if until else _format_stamp(monitor.now())}),
+        on_click=lambda: pin(None if until else monitor.now()),
     )
     return until
+
+
+def pin(until: datetime | None) -> None:
+    """Make the time range end at this moment, or with None follow the present."""
+    set_in_url({"until": until and _format_stamp(until)})
 
 
 def _format_stamp(moment: datetime) -> str:

@@ -7,6 +7,7 @@ from coalmine.app.display.cells import Cell, format_value, make_tag, shorten_ver
 from coalmine.core.grade import NOT_DETERMINISTIC, Grade
 from coalmine.core.run import AgentRun, ToolCall
 from coalmine.evals.call_diff import MOST_CALLS, Marks
+from coalmine.monitor.views.transcript import Step, list_steps
 
 from .reader import Reader
 
@@ -20,6 +21,7 @@ class RunCard:
     href: str | None
     outcome: Cell
     facts: Sequence[str]
+    steps: Sequence[Step]
     calls: Sequence[ToolCall]
     marks: Marks
     grades: Mapping[str, Grade]
@@ -49,6 +51,7 @@ def build_run_card(
         run.latency_ms is not None and format_value("latency", run.latency_ms),
         "cost unknown" if run.cost_usd is None else format_value("cost", run.cost_usd),
         tokens and f"{run.input_tokens:,} tokens in, {run.output_tokens:,} out",
+        not run.tool_calls and run.final_answer is not None and "no tool calls",
         run.rerun and "re-run",
         run.input is None and run.final_answer is None and not run.tool_calls and "no contents are stored",
     ]
@@ -56,7 +59,17 @@ def build_run_card(
     hidden = len(grades) < len(run.grades)
     calls = run.tool_calls[:MOST_CALLS]
     return RunCard(
-        run, title, href, tag_outcome(run), known, calls, marks or {}, grades, hidden, _list_links(reader, run)
+        run=run,
+        title=title,
+        href=href,
+        outcome=tag_outcome(run),
+        facts=known,
+        steps=list_steps(run, MOST_CALLS),
+        calls=calls,
+        marks=marks or {},
+        grades=grades,
+        hidden=hidden,
+        links=_list_links(reader, run),
     )
 
 

@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from datetime import datetime, tzinfo
 from typing import Literal
 
 from coalmine.core.metrics import find_metric
 from coalmine.core.units import POINTS
+from coalmine.core.words import format_count
 from coalmine.evals.stats.compare import Difference
 from coalmine.evals.stats.intervals import Estimate
+from coalmine.evals.stats.totals import Totals
 
 # A colour always comes with a word and a sign of its own, for readers who cannot tell the colours apart.
 Tone = Literal["good", "bad", "warn", "info", "idle"]
@@ -17,11 +20,12 @@ Tone = Literal["good", "bad", "warn", "info", "idle"]
 TONES: dict[str, Tone] = {
     **dict.fromkeys(["healthy", "pass", "passed", "better", "gained", "steady", "resolved", "calibrated"], "good"),
     **dict.fromkeys(["firing", "fail", "failed", "error", "timeout", "worse", "lost", "broken", "drifting"], "bad"),
-    "always failing": "bad",
-    **dict.fromkeys(["new", "stale", "suspect", "flaky", "notice", "uncalibrated"], "warn"),
+    **dict.fromkeys(["always failing", "failing"], "bad"),
+    **dict.fromkeys(["new", "stale", "suspect", "flaky", "notice", "uncalibrated", "not checked"], "warn"),
     **dict.fromkeys(["learning", "recovered", "acknowledged", "silenced", "accepted"], "info"),
 }
 NO_DATA = "no data"
+_TIME_IN_UTC = re.compile(r"\b(\d{1,2} [A-Z][a-z]{2} \d\d:\d\d) UTC\b(?![+-])")  # as `format_time` writes it
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,7 @@ class Cell:
     number: bool = False
     bar: tuple[float, float, float] | None = None  # an interval and the value in it, as shares of the bar's width
     exported: Mapping[str, str | float | None] = field(default_factory=dict)  # for CSV, by the column's suffix
+    is_message: bool = False  # Coalmine wrote it, so backticks in it mark code
 
 
 @dataclass(frozen=True)
@@ -85,6 +90,19 @@ def format_clock(at: datetime, zone: tzinfo) -> str:
     return f"{local.day} {local:%b %H:%M} {format_zone(local)}"
 
 
+def localise_times(text: str, zone: tzinfo, near: datetime) -> str:
+    """Return a stored sentence with its times in `zone`. They name no year, so each is taken to be close to `near`."""
+
+    def convert(found: re.Match[str]) -> str:
+        times = []
+        for year in (near.year - 1, near.year, near.year + 1):
+            with suppress(ValueError):
+                times.append(datetime.strptime(f"{year} {found[1]} +0000", "%Y %d %b %H:%M %z"))
+        return format_clock(min(times, key=lambda at: abs(at - near)), zone) if times else found[0]
+
+    return _TIME_IN_UTC.sub(convert, text)
+
+
 def format_zone(local: datetime) -> str:
     """Return the name of a local time's zone."""
     name = local.tzname() or ""
@@ -124,6 +142,15 @@ def make_estimate_cell(metric: str, estimate: Estimate, *, bar: bool = False) ->
     return Cell(
         format_value(metric, value), aside, number=True, bar=(low, value, high) if bar else None, exported=exported
     )
+
+
+def make_cost_cell(totals: Totals) -> Cell:
+    """Return a cell for the cost per run, which also says how many runs have no known price."""
+    estimate = totals.estimate("cost")
+    cell = make_estimate_cell("cost", estimate)
+    unpriced = totals.runs - estimate.n
+    note = f"{format_count(unpriced, 'run')} with no known price left out" if unpriced else ""
+    return replace(cell, aside="; ".join(filter(None, (cell.aside, note))))
 
 
 def make_change_cell(difference: Difference) -> Cell:

@@ -12,6 +12,7 @@ GREY = "#8a94a3"
 
 _OWN_COLOURS = {"score": SKY, "judge": PURPLE, "judge_agreement": PURPLE, "kappa": PURPLE}
 PURPOSES = {"agent": SLATE, "judge": PURPLE, "probe": AMBER, "simulated_user": SKY}
+PARTS = (BLUE, AMBER, PURPLE, SKY, VERMILION, "#1f9e7a")  # of a whole, such as the models in a cost
 MARKS = {"commit": GREY, "model": AMBER}
 INCIDENT = VERMILION
 # Passing fades into the page, light or dark, and failing stands out from it.

@@ -18,8 +18,8 @@ def tabulate_kinds(kinds: Iterable[CountedKind], before: Side, after: Side, link
         [
             Cell(kind.title, kind.name_tools() if len(kind.tools) > 1 else "", link(kind.id)),
             kind.grader or "–",
-            _make_share_cell(kind.before, before[1]),
-            _make_share_cell(kind.count, after[1]),
+            make_share_cell(kind.before, before[1]),
+            make_share_cell(kind.count, after[1]),
             make_tag("new") if kind.is_new else "",
         ]
         for kind in kinds
@@ -33,7 +33,8 @@ def make_users_cell(touched: UsersTouched) -> Cell:
     return Cell(touched.format_users() if touched.users else "unknown", unnamed if touched.runs_without_user else "")
 
 
-def _make_share_cell(count: int, runs: int) -> Cell:
+def make_share_cell(count: int, runs: int) -> Cell:
+    """Return a cell for a number of runs, with its share of all `runs`."""
     if not runs:
         return Cell("–", "no runs", number=True, exported={"": None, " n": 0})
     return Cell(f"{count:,}", f"{count / runs:.1%} of {runs:,}", number=True, exported={"": count, " n": runs})

@@ -1,14 +1,13 @@
 """The tables that both the dashboard and the report show."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from datetime import datetime, timedelta, tzinfo
+from datetime import tzinfo
 
-from coalmine.alerts.incident import Incident
-from coalmine.core.words import format_duration
-from coalmine.evals.stats.compare import Difference, Shift
+from coalmine.core.words import format_count
+from coalmine.evals.stats.compare import Shift
+from coalmine.monitor.views.case_states import CaseState
 from coalmine.monitor.views.cases import CaseRecord
-from coalmine.monitor.views.incident import describe_cause
-from coalmine.monitor.views.versions import CaseEdition, Version
+from coalmine.monitor.views.versions import CaseEdition, Comparison, Version
 from coalmine.store.sums.spending import Spent, sum_known
 
 from .cells import (
@@ -21,7 +20,6 @@ from .cells import (
     make_count_cell,
     make_estimate_cell,
     make_tag,
-    make_time_cell,
     make_value_cell,
     shorten_version,
 )
@@ -45,62 +43,36 @@ def make_case_cell(case_key: str, link: Link) -> Cell:
     return Cell(case_key, href=link(case_key)) if case_key else Cell("(none)")
 
 
-def list_incident_tags(incident: Incident, now: datetime) -> list[Cell]:
-    """List the tags for an incident's state, the main one first."""
-    if not incident.firing:
-        if any(alert.accepted_at for alert in incident.alerts):
-            return [make_tag("accepted")]
-        return [make_tag("resolved" if incident.severity == "page" else "past notice")]
-    holds = {
-        "firing" if incident.severity == "page" else "notice": True,
-        "acknowledged": all(alert.acknowledged_at for alert in incident.firing),
-        "silenced": all(alert.is_silenced(now) for alert in incident.firing),
-    }
-    return [make_tag(word) for word in holds if holds[word]]
+def tabulate_comparison(comparison: Comparison, source: str, before: str, after: str) -> Table:
+    """Return a table of the metrics that could be compared. `before` and `after` are the titles of two columns.
 
-
-def describe_duration(incident: Incident, now: datetime) -> str:
-    """Return how long an incident has lasted since its onset. A notice that ended as it fired gets a dash."""
-    if incident.resolved_at == incident.fired_at and incident.severity == "notice":
-        return "–"
-    end = incident.resolved_at or now
-    length = format_duration(max(end - incident.onset_at, timedelta()))
-    return f"{length} so far" if incident.firing else length
-
-
-def tabulate_incidents(incidents: Iterable[Incident], now: datetime, zone: tzinfo, link: Link) -> Table:
-    """Return a table of incidents, with the state, cause, onset and duration of each."""
-    rows = [
-        [
-            list_incident_tags(incident, now)[0],
-            Cell(incident.summary, describe_cause(incident), link(incident.id)),
-            Cell("–" if (incident.severity, incident.cause) == ("notice", "unknown") else incident.cause, number=True),
-            make_time_cell(incident.onset_at, zone),
-            Cell(describe_duration(incident, now), number=True),
-        ]
-        for incident in incidents
-    ]
-    return Table("Incidents", ["State", "Incident", "Cause", "Began", "Lasted"], rows, "No incidents.")
-
-
-def tabulate_differences(differences: Iterable[Difference], before: str, after: str) -> Table:
-    """Return a table of the metrics that could be compared. `before` and `after` are the titles of two columns."""
+    The plain figures come first, and then the difference that is left for the same mix of cases.
+    """
 
     def make_side_cell(metric: str, value: float | None, runs: int) -> Cell:
         return Cell(make_value_cell(metric, value).text, f"n = {runs:,}", number=True, exported={"": value, " n": runs})
 
+    def make_verdict_cell(metric: str) -> Cell:
+        plain, paired = comparison.plain[metric].conclusion, comparison.differences[metric].conclusion
+        if comparison.is_due_to_mix(metric):
+            return make_tag(plain, f"the mix of {name_case_key(source)}s explains most of it")
+        is_other = paired != plain and paired in ("worse", "better")
+        return make_tag(plain, f"but {paired} for the same mix" if is_other else "")
+
     rows: list[list[Cell | str]] = [
         [
-            format_label(each.metric),
-            make_side_cell(each.metric, each.before, each.runs_before),
-            make_side_cell(each.metric, each.after, each.runs_after),
-            make_change_cell(each),
-            make_tag(each.conclusion),
+            format_label(metric),
+            make_side_cell(metric, plain.before, plain.runs_before),
+            make_side_cell(metric, plain.after, plain.runs_after),
+            make_change_cell(plain),
+            make_verdict_cell(metric),
+            make_change_cell(comparison.differences[metric]),
         ]
-        for each in differences
-        if each.change.n
+        for metric, plain in comparison.plain.items()
+        if plain.change.n
     ]
-    return Table("Comparison", ["Metric", before, after, "Difference", "Verdict"], rows, "Nothing to compare.")
+    columns = ["Metric", before, after, "Difference", "Verdict", f"For the same mix of {name_case_key(source)}s"]
+    return Table("Comparison", columns, rows, "Nothing to compare.")
 
 
 def tabulate_shifts(shifts: Iterable[Shift[CaseEdition]], source: str, link: Link) -> Table:
@@ -123,7 +95,7 @@ def tabulate_cases(cases: Iterable[CaseRecord], source: str, zone: tzinfo, link:
     rows = [
         [
             make_case_cell(case.case_key, link),
-            make_tag(case.kind, _describe_breakage(case, zone)),
+            make_tag(case.state.kind, _explain_state(case.state, zone)),
             make_estimate_cell("pass_rate", case.pass_rate, bar=True),
             make_count_cell(case.counts[1] - case.counts[0]),
         ]
@@ -132,11 +104,12 @@ def tabulate_cases(cases: Iterable[CaseRecord], source: str, zone: tzinfo, link:
     return Table("Cases", [name_case_key(source).capitalize(), "State", "Pass rate", "Failures"], rows)
 
 
-def _describe_breakage(case: CaseRecord, zone: tzinfo) -> str:
-    if case.broken_since is None:
-        return ""
-    passes, trials = case.count_since(case.broken_since)
-    return f"{passes:,} of {trials:,} passed since about {format_clock(case.broken_since, zone)}"
+def _explain_state(state: CaseState, zone: tzinfo) -> str:
+    facts = []
+    if state.broken_since:
+        passes, trials = state.since_break
+        facts.append(f"{passes:,} of {trials:,} passed since {format_clock(state.broken_since, zone)}")
+    return "; ".join([*facts, "an alert is firing"] if state.is_in_alert else facts)
 
 
 def make_version_cell(version: Version, link: Link) -> Cell:
@@ -149,6 +122,11 @@ def make_version_cell(version: Version, link: Link) -> Cell:
     )
 
 
+def describe_unpriced(unpriced: int, usd: float | None) -> str:
+    """Return the words for the calls that a sum of money leaves out, or nothing if there are none."""
+    return f"{'' if usd is None else 'plus '}{format_count(unpriced, 'call')} with no known price" if unpriced else ""
+
+
 def tabulate_spending(columns: Mapping[str, Sequence[Spent]]) -> Table:
     """Return a table of spending by purpose, with one column for each entry of `columns`."""
 
@@ -156,7 +134,7 @@ def tabulate_spending(columns: Mapping[str, Sequence[Spent]]) -> Table:
         own = [row for row in rows if purpose in (None, row.purpose)]
         usd = sum_known(own)
         unpriced = sum(row.unpriced for row in own)
-        aside = f"without {unpriced:,} of unknown price" if unpriced and usd is not None else ""
+        aside = describe_unpriced(unpriced, usd)
         return Cell(format_usd(usd), aside, number=True, exported={"": usd, " unpriced calls": unpriced})
 
     rows: list[list[Cell | str]] = [

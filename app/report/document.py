@@ -16,16 +16,18 @@ from coalmine.app.display.cells import (
     make_estimate_cell,
     make_tag,
     make_time_cell,
+    make_value_cell,
 )
-from coalmine.app.display.failure_tables import tabulate_kinds
+from coalmine.app.display.failure_tables import make_share_cell, tabulate_kinds
+from coalmine.app.display.incident_tables import tabulate_incidents
 from coalmine.core.metrics import ROLLED_UP
-from coalmine.monitor.judge.health import JudgeHealth
 from coalmine.monitor.project.context import Monitor
 from coalmine.monitor.views.timeline import Timeline
 from coalmine.monitor.views.week import SourceWeek, Week, read_week
 from coalmine.monitor.views.week_in_brief import describe_changes, summarise_week
+from coalmine.store.alerting.anchors import AnchorRound
 
-MOST_KINDS = 10
+MOST_KINDS = MOST_IN_MIX = 10
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ def build_document(
         return address and f"{address.rstrip('/')}/incident?id={id}"
 
     seen = read_week(monitor, until)
-    incidents = tables.tabulate_incidents(seen.incidents, monitor.now(), zone, link or make_public_link)
+    incidents = tabulate_incidents(seen.incidents, seen.until, zone, link or make_public_link)
     sections = [
         ReportSection("What happened", "", [incidents, _tabulate_model_changes(seen, zone)]),
         *(_build_source_section(each, zone) for each in seen.sources),
@@ -73,19 +75,22 @@ def build_document(
     period = (
         f"{year}: {format_clock(seen.since, zone)} to {format_clock(seen.until, zone)}, against the seven days before"
     )
-    return Document(period, monitor.config.simulated, seen.since, zone, list(summarise_week(seen)), sections)
+    brief = list(summarise_week(seen, lambda at: format_clock(at, zone)))
+    return Document(period, monitor.config.simulated, seen.since, zone, brief, sections)
 
 
 def _build_source_section(seen: SourceWeek, zone: tzinfo) -> ReportSection:
     source = seen.view.source
     noun = tables.name_case_key(source)
-    compared = tables.tabulate_differences(seen.comparison.differences.values(), "The week before", "This week")
-    shown = [replace(compared, name=f"What changed, on the {noun}s that both weeks share (99% intervals)")]
+    compared = tables.tabulate_comparison(seen.comparison, source, "The week before", "This week")
+    shown = [replace(compared, name="What changed (99% intervals)")]
     if not compared.values:
         rows: list[list[Cell | str]] = [
             [format_label(it), make_estimate_cell(it, seen.totals.estimate(it))] for it in ROLLED_UP
         ]
         shown = [Table("This week", ["Metric", "Value"], rows)]
+    elif seen.comparison.unshared or any(map(seen.comparison.is_due_to_mix, ROLLED_UP)):
+        shown.append(_tabulate_mix(seen))
     if kinds := seen.failures.kinds:
         sides = (("The week before", seen.runs_before), ("This week", seen.totals.runs))
         name = (
@@ -99,6 +104,24 @@ def _build_source_section(seen: SourceWeek, zone: tzinfo) -> ReportSection:
         if source == "canary" or cases is seen.newly_failing:
             shown.append(replace(tables.tabulate_cases(cases, source, zone, tables.omit_link), name=name))
     return ReportSection(f"{seen.view.agent}: {source}", capitalise(describe_changes(seen)), shown, seen.timeline)
+
+
+def _tabulate_mix(seen: SourceWeek) -> Table:
+    """Return a table of the cases or segments whose share of the runs moved most."""
+    noun = tables.name_case_key(seen.view.source)
+    rows: list[list[Cell | str]] = [
+        [
+            Cell(key or "(none)", "" if weeks.before.runs else "new this week"),
+            make_share_cell(weeks.before.runs, seen.runs_before),
+            make_share_cell(weeks.after.runs, seen.totals.runs),
+            *(make_estimate_cell("pass_rate", totals.estimate("pass_rate")) for totals in weeks),
+            make_value_cell("cost", weeks.after.estimate("cost").value),
+        ]
+        for key, weeks in list(seen.mix.items())[:MOST_IN_MIX]
+    ]
+    columns = ["Runs before", "Runs this week", "Pass rate before", "Pass rate this week", "Cost per run this week"]
+    part = f": the {MOST_IN_MIX} of {len(seen.mix):,} that moved most" if len(seen.mix) > MOST_IN_MIX else ""
+    return Table(f"The mix of {noun}s{part}", [noun.capitalize(), *columns], rows)
 
 
 def _tabulate_commits(seen: SourceWeek) -> Table:
@@ -128,16 +151,16 @@ def _tabulate_judges_and_spending(seen: Week) -> Iterator[Table]:
     rows: list[list[Cell | str]] = [
         [
             agent,
-            make_tag(_name_judge_state(health), health.doubt or ""),
+            make_tag(health.state, health.failure or health.doubt or ""),
             make_estimate_cell("judge_agreement", health.agreement),
             make_estimate_cell("kappa", health.calibration.kappa),
-            make_count_cell(len(health.flips)),
+            _make_flipped_cell(health.last_round),
         ]
         for agent, health in seen.judges.items()
     ]
     yield Table(
-        "Judge health, as it is now",
-        ["Agent", "State", "Agreement", "Kappa", "Anchors flipped"],
+        "The judge at the end of the week",
+        ["Agent", "State", "Agreement", "Kappa", "Anchors flipped in its last check"],
         rows,
         "No agent has a judge.",
     )
@@ -145,7 +168,7 @@ def _tabulate_judges_and_spending(seen: Week) -> Iterator[Table]:
     yield replace(spending, name="Coalmine's own spending")
 
 
-def _name_judge_state(health: JudgeHealth) -> str:
-    if health.drifting:
-        return "drifting"
-    return "uncalibrated" if health.doubt else "calibrated"
+def _make_flipped_cell(check: AnchorRound | None) -> Cell:
+    if check is None or not check.compared:
+        return Cell("unknown", number=True, exported={"": None})
+    return replace(make_count_cell(check.compared - check.kept), aside=f"of {check.compared:,}")

@@ -18,7 +18,7 @@ from starlette.websockets import WebSocketClose
 
 from coalmine.core.errors import InputError
 
-from .login import LOGIN_PATH, is_logged_in, log_in, show_login_form
+from .login import LOGIN_PATH, LOGOUT_PATH, is_logged_in, log_in, log_out, show_login_form
 
 INGEST_PATHS = frozenset(
     {
@@ -51,6 +51,12 @@ def check_listen(host: str) -> None:
             f"listening on {host!r} lets other machines in, so it needs a token: "
             "set COALMINE_TOKEN, for example to the output of `openssl rand -hex 32`"
         )
+
+
+def name_token_for_runs() -> str | None:
+    """Return the name of the variable whose token a sender of runs should show, or None if it needs none."""
+    token, ingest_token, _ = _read_tokens()
+    return "COALMINE_INGEST_TOKEN" if ingest_token else "COALMINE_TOKEN" if token else None
 
 
 def guard(app: ASGIApp, public_url: str | None = None) -> ASGIApp:
@@ -105,6 +111,8 @@ class Guard:
         refusal = self._refuse_other_site(request)
         if not refusal and self.token and (request.method, request.scope["path"]) == ("POST", LOGIN_PATH):
             return await log_in(request, self.token, time.time())
+        if not refusal and (request.method, request.scope["path"]) == ("POST", LOGOUT_PATH):
+            return log_out()
         refusal = refusal or self._refuse_without_token(request)
         if not refusal:
             return self.app

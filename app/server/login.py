@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl, quote
 from starlette.requests import HTTPConnection, Request
 from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
 
-LOGIN_PATH = "/login"
+LOGIN_PATH, LOGOUT_PATH = "/login", "/logout"
 COOKIE = "coalmine_login"
 LOGIN_SECONDS = 30 * 24 * 3600
 MAX_FORM_BYTES = 64 * 1024
@@ -54,7 +54,7 @@ async def log_in(request: Request, token: str, now: float) -> Response:
     target = "/" + form.get("next", "").lstrip("/")  # never another site
     if not hmac.compare_digest(form.get("token", "").strip().encode(), token.encode()):
         return _render_form(target, "That is not the token.")
-    response = RedirectResponse("/" if target == LOGIN_PATH else target, 303)
+    response = RedirectResponse("/" if target in (LOGIN_PATH, LOGOUT_PATH) else target, 303)
     response.set_cookie(
         COOKIE,
         _sign(str(int(now) + LOGIN_SECONDS), token),
@@ -63,6 +63,13 @@ async def log_in(request: Request, token: str, now: float) -> Response:
         samesite="lax",  # "strict" would ask again on every link from a chat
         secure=request.headers.get("origin", "").startswith("https:"),  # the scheme before any proxy
     )
+    return response
+
+
+def log_out() -> Response:
+    """Remove the browser's cookie, and lead to the login form."""
+    response = RedirectResponse("/", 303)
+    response.delete_cookie(COOKIE, httponly=True)
     return response
 
 

@@ -71,6 +71,18 @@ def load_cases(source: str | PathLike[str], base: str | PathLike[str] | None = N
     return cases
 
 
+def parse_case(text: str) -> dict[str, Any]:
+    """Return the keys of the one case in a YAML text. Raise InputError if it holds no valid case, or several."""
+    try:
+        found = list(_list_yaml_cases(parse_yaml(text), "the case"))
+    except YamlError as error:
+        raise InputError(f"the case, line {error.line}: {error}") from None
+    if len(found) != 1:
+        raise InputError(f"the text must hold one case, and it holds {len(found)}")
+    _make_case(found[0].values)
+    return dict(found[0].values)
+
+
 def find_golden_file(source: str | PathLike[str], base: str | PathLike[str] | None = None) -> Path | None:
     """Return the file that `source` names, or None if it names a Python list."""
     path = Path(base or "") / Path(source).expanduser()
@@ -165,12 +177,14 @@ def _read_json_cases(path: Path) -> Iterator[_Written]:
 
 
 def _read_yaml_cases(path: Path) -> Iterator[_Written]:
-    file = read_yaml(path)
+    return _list_yaml_cases(read_yaml(path), str(path))
 
+
+def _list_yaml_cases(file: YamlFile, name: str) -> Iterator[_Written]:
     def locate(values: Any, *keys: str | int) -> _Written:
         if isinstance(values, dict):
             values = {key: _respell(file, key, value, (*keys, key)) for key, value in values.items()}
-        return _Written(values, lambda key: f"{path}, line {file.find_line(*keys, key)}")
+        return _Written(values, lambda key: f"{name}, line {file.find_line(*keys, key)}")
 
     if _has_cases_key(file.value):
         yield from (locate(values, "cases", index) for index, values in enumerate(file.value["cases"]))

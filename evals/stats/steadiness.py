@@ -1,14 +1,17 @@
-"""What a case's record says of it: steady, flaky, broken, recovered or always failing."""
+"""What a case's record says of it: steady, flaky, broken, recovered and so on."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from math import log
 from typing import Literal
 
-SteadinessKind = Literal["broken", "always failing", "flaky", "recovered", "steady"]
+SteadinessKind = Literal["broken", "always failing", "suspect", "flaky", "recovered", "too few runs", "steady"]
 Counts = tuple[int, int]  # passes, trials
 
 FLAKY = 0.05  # the share of failures, outside any break
+FEWEST_STEADY = 5  # results
 EVIDENCE = 7.0  # the log likelihood ratio of a break: three failures after ten passes, or two after thirty
 
 
@@ -24,7 +27,7 @@ def classify_steadiness(periods: Sequence[Counts]) -> Steadiness:
     """Classify a case from its counts in the periods in which it ran, oldest first.
 
     A break is a stretch of periods that is clearly worse than the rest, such as an outage. It does not make the case
-    flaky.
+    flaky, and nor does one spell of failures that is too short to be a break.
     """
     if not any(passes for passes, _ in periods):
         return Steadiness("always failing")
@@ -41,9 +44,39 @@ def classify_steadiness(periods: Sequence[Counts]) -> Steadiness:
         # The break may reach into the period on either side, so those go too, unless nothing would be left.
         rest = (rest[: max(0, start - 1)] + rest[stop + 1 :]) or rest[:start] + rest[stop:]
     passes, trials = _sum(rest)
-    if trials - passes >= FLAKY * trials:
+    if trials - passes < FLAKY * trials:
+        if len(rest) < len(periods):
+            return Steadiness("recovered")
+        return Steadiness("steady" if trials >= FEWEST_STEADY else "too few runs")
+    if not _is_one_spell(rest):
         return Steadiness("flaky")
-    return Steadiness("recovered" if len(rest) < len(periods) else "steady")
+    return Steadiness("suspect" if periods[-1][0] < periods[-1][1] else "recovered")
+
+
+def find_return(values: Iterable[tuple[datetime, float]], usual: float, bad: float) -> datetime | None:
+    """Return the time from which the last values are back at their usual level, or None if they are not.
+
+    That is the start of the ending in which the values lie furthest on the usual side, all together.
+    """
+    middle, direction = (usual + bad) / 2, usual - bad
+    by_time: dict[datetime, float] = defaultdict(float)
+    for at, value in values:
+        by_time[at] += (value - middle) * direction
+    start, most, gain = None, 0.0, 0.0
+    for at in sorted(by_time, reverse=True):
+        gain += by_time[at]
+        if gain > most:
+            start, most = at, gain
+    return start
+
+
+def _is_one_spell(periods: Sequence[Counts]) -> bool:
+    """Say whether all the failures lie in some periods in a row, which are clearly worse than the others."""
+    failing = [place for place, (passes, trials) in enumerate(periods) if passes < trials]
+    spell = periods[failing[0] : failing[-1] + 1]
+    others = [*periods[: failing[0]], *periods[failing[-1] + 1 :]]
+    passes, trials = _sum(spell)
+    return len(spell) == len(failing) and bool(others) and (2 * passes <= trials or _is_break(spell, others))
 
 
 def _find_worst_ending(periods: Sequence[Counts]) -> int:

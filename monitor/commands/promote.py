@@ -7,7 +7,7 @@ from pathlib import Path
 from pprint import pformat
 from typing import Any, NamedTuple
 
-from coalmine.collectors.cases.case_files import find_golden_file, load_cases
+from coalmine.collectors.cases.case_files import find_golden_file, load_cases, parse_case
 from coalmine.collectors.cases.editing import add_case, format_as_comments, format_as_yaml
 from coalmine.collectors.files.json_values import as_text
 from coalmine.core.case import Case
@@ -74,6 +74,31 @@ def promote(
     return Promotion(drafted, file)
 
 
+def promote_edited(monitor: Monitor, agent: str, run_id: str, text: str) -> Path:
+    """Add an edited draft, given as YAML, and return the file. Refuse one that the faulty run would not fail."""
+    run = _find_with_input(monitor, agent, run_id)
+    file = _find_file(monitor, agent)
+    if file is None:
+        raise InputError(f"the cases of {agent} are not in a file that Coalmine can write to")
+    values = parse_case(text)
+    case = Case.from_dict(values)
+    _choose_task_id(run, case.task_id, _load_known_cases(monitor, agent))  # refuse before the judge is paid
+    tried = _Tried(values, [], _grade_against(monitor, run, case))
+    if not tried.is_sound:
+        raise InputError(f"no case was added: {_explain_unsound(tried.graded, 'in expect_criteria')}")
+    notes = [line.removeprefix("#").strip() for line in text.splitlines() if line.startswith("#")]
+    with monitor.store.write() as tx:
+        lock(tx, "promote")
+        _choose_task_id(run, case.task_id, _load_known_cases(monitor, agent))
+        add_case(file, values, notes)
+    return file
+
+
+def can_add_cases(monitor: Monitor, agent: str) -> bool:
+    """Say whether the agent's cases are in a file that a case can be added to."""
+    return _find_file(monitor, agent) is not None
+
+
 def draft(
     monitor: Monitor, agent: str | None, run_id: str, task_id: str | None = None, criteria: Sequence[str] = ()
 ) -> Draft:
@@ -137,11 +162,15 @@ def _try_draft(monitor: Monitor, run: AgentRun, found: Expectations) -> _Tried:
         case["max_calls"] = roomy if limit is None else limit
     if checks_nothing(Case.from_dict(case)):  # what the run did wrong, such as a crash, is wrong in every case
         case["expect_answer"] = {"regex": r"\S"}
-    subject = Case.from_dict(case)
-    graded = grade_run(replace(run, grades={}, case_hash=None), subject, monitor.graders.load(agent))
+    return _Tried(case, found.notes, _grade_against(monitor, run, Case.from_dict(case)))
+
+
+def _grade_against(monitor: Monitor, run: AgentRun, case: Case) -> AgentRun:
+    agent = str(run.agent)
+    graded = grade_run(replace(run, grades={}, case_hash=None), case, monitor.graders.load(agent))
     if graded.passed is not False:
-        [graded] = decide_criteria(monitor, agent, [graded], [subject])
-    return _Tried(case, found.notes, graded)
+        [graded] = decide_criteria(monitor, agent, [graded], [case])
+    return graded
 
 
 def _is_whole(run: AgentRun) -> bool:
@@ -193,7 +222,7 @@ def _collect_evidence(run: AgentRun) -> dict[str, list[str]]:
     return {name: lines for name, lines in evidence.items() if lines}
 
 
-def _explain_unsound(graded: AgentRun) -> str:
+def _explain_unsound(graded: AgentRun, where: str = "with --criterion") -> str:
     """Say why a draft does not tell this run from a right one, and what would help."""
     if graded.label == "pass":
         reasons = (grade.reason for grade in graded.grades.values() if grade.outcome == "fail")
@@ -202,7 +231,7 @@ def _explain_unsound(graded: AgentRun) -> str:
     if verdict and verdict.outcome == "ungraded":
         return f"only a criterion can catch this run's mistake, and it could not be tried ({verdict.reason})"
     cause = "the judge finds that the criterion holds" if verdict else "nothing shows what the run did wrong"
-    return f"{cause}, so the run itself would not fail the case; say with --criterion what a right agent does"
+    return f"{cause}, so the run itself would not fail the case; say {where} what a right agent does"
 
 
 def _write_notes(tried: _Tried, hidden: list[str]) -> Iterator[str]:

@@ -53,6 +53,23 @@ def label(monitor: Monitor, agent: str | None, run_id: str, label: Label, criter
     return run
 
 
+def remove_label(monitor: Monitor, agent: str | None, run_id: str, criterion: str | None = None) -> AgentRun:
+    """Take a label off a stored run, which then is no anchor any more. The arguments are as for `label`."""
+    with monitor.store.write() as tx:
+        run = find_run(monitor, tx, agent, run_id)
+        agent = str(run.agent)
+        lock_agent(tx, agent)
+        question = find_question(monitor, agent, criterion)
+        anchor = next((each for each in anchors.list_anchors(tx, agent, question) if each.id == run_id), None)
+        if anchor and anchor.origin == "file":
+            raise InputError(f"run {run_id!r} is in the judge's anchors file; remove it there first")
+        if anchor and anchor.label:
+            anchors.remove(tx, agent, [run_id], question)
+        if question == JUDGE:
+            runs.remove_label(tx, agent, run_id)
+    return replace(run, label=None)
+
+
 def freeze_labelled(monitor: Monitor, tx: Tx, incoming: Iterable[AgentRun], question: str = JUDGE) -> None:
     """Make anchors of the stored runs for which these runs bring a label. Only the newest such anchors are kept."""
     labels: dict[str, dict[str, Label]] = defaultdict(dict)

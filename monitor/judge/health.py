@@ -2,16 +2,18 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import datetime
-from typing import Any
+from datetime import datetime, timedelta
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
 from coalmine.alerts.alert import Topic
 from coalmine.alerts.drift.anchor_watch import METRIC, Drift
+from coalmine.alerts.rules.missing_data import FEWEST_GRADES, is_grader_failing
 from coalmine.core.errors import InputError
 from coalmine.core.grade import JUDGE
 from coalmine.core.run import Label
+from coalmine.core.words import format_count
 from coalmine.evals.judge.calibration import Calibration, LabelledVerdict, calibrate, find_disagreements
 from coalmine.evals.stats.intervals import UNKNOWN, Estimate, estimate_rate
 from coalmine.monitor.project.context import Monitor
@@ -19,8 +21,13 @@ from coalmine.store.alerting import alerts, anchors
 from coalmine.store.alerting.anchors import Anchor, AnchorRound
 from coalmine.store.checkpoints import Checkpoint
 from coalmine.store.database import Tx
+from coalmine.store.sums import trends
 
 from .questions import hash_judge, name_checkpoint
+
+JudgeState = Literal["failing", "drifting", "uncalibrated", "not checked", "calibrated"]
+MISSED_CHECKS = 3
+RECALLED_CHECKS = 100  # how far back to look for a check in which the judge answered
 
 
 class JudgeMemory(BaseModel, frozen=True):
@@ -54,6 +61,19 @@ class JudgeHealth:
     anchors: int  # labelled or not
     last_round: AnchorRound | None
     drifting: bool
+    failure: str | None = None  # how it has lately failed to give verdicts
+    is_overdue: bool = False  # whether its anchors should have been judged again by now
+
+    @property
+    def state(self) -> JudgeState:
+        """The worst that is known of the judge. Only a calibrated judge can be trusted."""
+        holds: dict[JudgeState, object] = {
+            "failing": self.failure,
+            "drifting": self.drifting,
+            "uncalibrated": self.doubt,
+            "not checked": self.is_overdue,
+        }
+        return next((state for state in holds if holds[state]), "calibrated")
 
     @property
     def doubt(self) -> str | None:
@@ -76,6 +96,10 @@ class JudgeHealth:
         state = f"uncalibrated ({self.doubt})"
         if not self.doubt:
             state = f"calibrated (agreement {agreement.value:.1%}, kappa {kappa.value:.2f}, n={agreement.n})"
+        if self.failure:
+            state = f"failing ({self.failure})"
+        elif self.state == "not checked":
+            state += ", but has not been checked lately"
         return f"{state}; its verdicts have drifted" if self.drifting else state
 
     def to_json(self) -> dict[str, Any]:
@@ -85,20 +109,24 @@ class JudgeHealth:
             "anchors": self.anchors,
             "drifting": self.drifting,
             "checked_at": checked_at,
+            "state": self.state,
         }
 
 
-def read_judge_health(monitor: Monitor, agent: str, question: str = JUDGE) -> JudgeHealth:
-    """Return the health of an agent's judge, for one of the questions that it is asked.
+def read_judge_health(monitor: Monitor, agent: str, question: str = JUDGE, at: datetime | None = None) -> JudgeHealth:
+    """Return the health of an agent's judge, now or `at` an earlier time, for one of the questions that it is asked.
 
     For an agent with no judge of its own, it goes by the verdicts that came with the labelled runs.
     """
+    if at is not None:
+        return _recall_health(monitor, agent, question, at)
     with monitor.store.read() as tx:
         frozen = anchors.list_anchors(tx, agent, question)
         memory = read_memory(tx, agent, question)
         last = next(iter(anchors.list_rounds(tx, agent, limit=1, question=question)), None)
         alert = alerts.find_latest(tx, make_drift_topic(agent, question))
     version = _find_judge_version(monitor, agent, question)
+    last = last if last and last.judge_version == version else None
     verdicts = list_labelled_verdicts(frozen, version)
     flips = [
         Flip(anchor, "pass" if memory.usual[anchor.key] else "fail")
@@ -112,9 +140,62 @@ def read_judge_health(monitor: Monitor, agent: str, question: str = JUDGE) -> Ju
         tuple(find_disagreements(verdicts)),
         tuple(flips),
         len(frozen),
-        last if last and last.judge_version == version else None,
+        last,
         alert is not None and alert.state == "firing",
+        _describe_failure(monitor, agent, question, last, None),
+        _is_overdue(monitor, agent, last, monitor.now()),
     )
+
+
+def _recall_health(monitor: Monitor, agent: str, question: str, at: datetime) -> JudgeHealth:
+    """Return the health at an earlier time, by the checks until then. Each anchor keeps only its latest verdict."""
+    with monitor.store.read() as tx:
+        checks = anchors.list_rounds(tx, agent, until=at, limit=RECALLED_CHECKS, question=question)
+        count = sum(anchor.added_at <= at for anchor in anchors.list_anchors(tx, agent, question))
+        notices = [
+            it for it in alerts.list_alerts(tx, agent, since=at) if it.topic == make_drift_topic(agent, question)
+        ]
+    last = checks[-1] if checks else None
+    answered = [check.calibration for check in checks if not _has_failed(check)]
+    return JudgeHealth(
+        answered[-1] if answered else Calibration(),
+        (),
+        (),
+        count,
+        last,
+        any(notice.fired_at <= at and notice.resolved_at != at for notice in notices),
+        _describe_failure(monitor, agent, question, last, at),
+        _is_overdue(monitor, agent, last, at),
+    )
+
+
+def _has_failed(check: AnchorRound) -> bool:
+    return check.calibration.ungraded > max(check.calibration.n, check.compared)
+
+
+def _describe_failure(
+    monitor: Monitor, agent: str, question: str, last: AnchorRound | None, at: datetime | None
+) -> str | None:
+    """Say how the judge failed to give verdicts, on the anchors or on the latest runs. Return None if it did not."""
+    if last and _has_failed(last):
+        return f"it gave no verdict on {format_count(last.calibration.ungraded, 'anchor')} in its last check"
+    since = (at or monitor.now()) - max(timedelta(days=1), 2 * monitor.config.agents[agent].schedule.interval)
+    with monitor.store.read() as tx:
+        scopes = [trends.Scope(agent, source, since, at) for source in ("canary", "traffic")]
+        hours = [it for scope in scopes for it in trends.sum_named(tx, scope, "grader", step=3600)]
+    graded = ungraded = 0
+    for hour in sorted((it for it in hours if it.name == question), key=lambda it: it.start or since, reverse=True):
+        graded, ungraded = graded + hour.tally.n, ungraded + hour.tally.missing
+        if graded + ungraded >= FEWEST_GRADES:
+            break
+    if is_grader_failing(graded, ungraded):
+        return f"it gave no verdict on {ungraded:,} of its last {graded + ungraded:,} runs"
+    return None
+
+
+def _is_overdue(monitor: Monitor, agent: str, last: AnchorRound | None, at: datetime) -> bool:
+    judge = monitor.config.resolve_judge(agent)
+    return judge is not None and (last is None or at - last.at > MISSED_CHECKS * judge.schedule.interval)
 
 
 def read_judge_agreements(monitor: Monitor) -> dict[str, float]:

@@ -11,7 +11,7 @@ from coalmine.alerts.watch import spread_over_year
 from coalmine.core.errors import InputError
 from coalmine.core.grade import JUDGE, Grade
 from coalmine.core.words import MOST_NAMED, format_time, quote
-from coalmine.evals.judge.calibration import calibrate
+from coalmine.evals.judge.calibration import Calibration, calibrate
 from coalmine.monitor import budget
 from coalmine.monitor.config import JudgeConfig
 from coalmine.monitor.notify import transitions
@@ -158,6 +158,10 @@ def _run_round(
     drift = watch.take_round(now, list(frozen), ask, allowance, earlier)
     error = next((grade.reason for grade in first_grades.values() if grade.outcome == "ungraded"), None)
     if all(grade.outcome == "ungraded" for grade in first_grades.values()):
+        if first_grades:  # the judge's health must show that this check failed
+            with monitor.store.write() as tx:
+                failed = AnchorRound(now, version, Calibration(ungraded=len(first_grades)), compared=0, kept=0)
+                anchors.add_round(tx, agent, failed, question)
         return Judged(error=error)
     with monitor.store.write() as tx:
         lock_agent(tx, agent)
@@ -221,7 +225,8 @@ def _report_drift(
     if before and before.value is not None and after.value is not None:
         details.append(f"Agreement with people went from {before.value:.0%} to {after.value:.0%} (n={after.n}).")
     if flipped:
-        details.append(f"Anchors: {', '.join(quote(anchor.id) for anchor in flipped[:MOST_NAMED])}")
+        more = f" and {len(flipped) - MOST_NAMED:,} more" if len(flipped) > MOST_NAMED else ""
+        details.append(f"Anchors: {', '.join(quote(anchor.id) for anchor in flipped[:MOST_NAMED])}{more}")
         example = flipped[0]
         verb = "fails" if example.key in drift.now_fail else "passes"
         details.append(f"For example, it now {verb} {quote(example.id)}: {quote(example.reason)}")

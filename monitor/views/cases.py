@@ -1,43 +1,37 @@
 """Each case over time, and how reliably the cases pass."""
 
-from collections import defaultdict
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from typing import get_args
 
 from coalmine.core.metrics import SCORE_PREFIX
 from coalmine.evals.stats.intervals import Estimate, estimate_pass_all, estimate_pass_any, estimate_rate
-from coalmine.evals.stats.steadiness import Counts, SteadinessKind, classify_steadiness
+from coalmine.evals.stats.steadiness import Counts
 from coalmine.monitor.project.context import Monitor
 from coalmine.store.sums import series, trends
-from coalmine.store.sums.series import CasePeriod
 
+from .case_states import KINDS, CaseState, keep_latest_edition, read_case_states
 from .view import HOUR, View
 
 MOST_PERIODS = 96
-KINDS: tuple[SteadinessKind, ...] = get_args(SteadinessKind)  # the worst first
 KS = (1, 2, 3, 4, 5, 8)
 
 
 @dataclass(frozen=True)
 class CaseRecord:
-    """One case's passes and trials over time, and how steady they are."""
+    """One case's passes and trials in a view since its last edit, and its state at the end of the view."""
 
     case_key: str
     periods: dict[int, Counts]  # by their start, in Unix time
-    counts: Counts
-    kind: SteadinessKind
-    broken_since: datetime | None  # the start of the period in which it broke
+    state: CaseState
+
+    @property
+    def counts(self) -> Counts:
+        """The case's passes and trials in all the periods."""
+        return sum(passes for passes, _ in self.periods.values()), sum(trials for _, trials in self.periods.values())
 
     @property
     def pass_rate(self) -> Estimate:
         """The case's pass rate over all the periods."""
         return estimate_rate(*self.counts)
-
-    def count_since(self, moment: datetime) -> Counts:
-        """Return the passes and trials of the periods that start at or after a time."""
-        later = [counts for start, counts in self.periods.items() if start >= moment.timestamp()]
-        return sum(passes for passes, _ in later), sum(trials for _, trials in later)
 
 
 @dataclass(frozen=True)
@@ -64,11 +58,13 @@ def read_case_grid(monitor: Monitor, view: View) -> CaseGrid:
     step = view.choose_step(MOST_PERIODS, HOUR)
     with monitor.store.read() as tx:
         rows = series.sum_cases(tx, view.scope, step)
-    by_case: dict[str, list[CasePeriod]] = defaultdict(list)
-    for row in rows:
-        by_case[row.case_key].append(row)
-    cases = [_make_record(case_key, periods) for case_key, periods in by_case.items()]
-    cases.sort(key=lambda case: (KINDS.index(case.kind), case.counts[0] / case.counts[1], case.case_key))
+    by_case = keep_latest_edition(rows)
+    states = read_case_states(monitor, view, by_case)
+    cases = [
+        CaseRecord(key, {int(row.first_at) // step * step: (row.passes, row.decided) for row in own}, states[key])
+        for key, own in by_case.items()
+    ]
+    cases.sort(key=lambda case: (KINDS.index(case.state.kind), case.pass_rate.value, case.case_key))
     starts = range(int(view.since.timestamp()) // step * step, int(view.until.timestamp()) + 1, step)
     return CaseGrid(step, starts, cases)
 
@@ -91,13 +87,3 @@ def estimate_reliability(monitor: Monitor, view: View, grid: CaseGrid) -> list[R
         for k in KS
         if any(n >= k for _, n in trials)
     ]
-
-
-def _make_record(case_key: str, rows: list[CasePeriod]) -> CaseRecord:
-    """Return the record of a case in its latest form. Runs from before an edit are left out."""
-    current = max(rows, key=lambda row: row.last_at).case_hash
-    periods = {row.start: (row.passes, row.decided) for row in rows if row.case_hash == current}
-    found = classify_steadiness(list(periods.values()))
-    since = None if found.broke_in is None else datetime.fromtimestamp(list(periods)[found.broke_in], UTC)
-    passes, trials = map(sum, zip(*periods.values(), strict=True))
-    return CaseRecord(case_key, periods, (passes, trials), found.kind, since)

@@ -10,10 +10,11 @@ from coalmine.monitor.budget import Outlook, compute_outlook
 from coalmine.monitor.project.context import Monitor
 from coalmine.store.sums import spending, trends
 from coalmine.store.sums.spending import Spent
-from coalmine.store.sums.trends import Named
+from coalmine.store.sums.trends import Group, Named
 
+from .cost_splits import Splits, read_splits
 from .timeline import MOST_POINTS, Series, Timeline, compute_gap, make_period_point, make_series, read_timeline
-from .view import HOUR, View
+from .view import HOUR, View, floor_to_hour
 
 PERCENTILES = (50, 95, 99)
 
@@ -27,7 +28,9 @@ class Costs:
     percentiles: dict[int, Series]
     tools: list[Named]
     own_days: list[Spent]  # what the budget limits: Coalmine's own spending on all agents, by UTC day
-    outlook: Outlook
+    outlook: Outlook | None  # None for a pinned view, since it is about the present
+    models: list[Group]  # by model version, with the most runs first
+    splits: Splits
 
 
 def read_costs(monitor: Monitor, view: View) -> Costs:
@@ -38,7 +41,8 @@ def read_costs(monitor: Monitor, view: View) -> Costs:
     with monitor.store.read() as tx:
         buckets = trends.sum_named(tx, view.scope, "latency", step=step)
         tools = trends.sum_named(tx, view.scope, "tool")
-        own_days = spending.list_between(tx, midnight, view.until, origin="own")
+        own_days = spending.list_between(tx, midnight, find_end_of_spending(view), origin="own")
+        models = trends.sum_groups(tx, view.scope, ("model_version",))
     by_period: dict[datetime, list[Named]] = defaultdict(list)
     for bucket in buckets:
         by_period[bucket.start or view.since].append(bucket)
@@ -51,9 +55,15 @@ def read_costs(monitor: Monitor, view: View) -> Costs:
         ]
         percentiles[share] = make_series("latency", points, gap, _estimate_percentile(buckets, share))
     tools.sort(key=lambda tool: -tool.tally.n)
-    return Costs(
-        line, estimate_cost_per_passed_run(line.totals), percentiles, tools, own_days, compute_outlook(monitor)
-    )
+    models.sort(key=lambda model: -model.totals.runs)
+    outlook = None if view.is_pinned else compute_outlook(monitor)
+    per_passed_run = estimate_cost_per_passed_run(line.totals)
+    return Costs(line, per_passed_run, percentiles, tools, own_days, outlook, models, read_splits(monitor, view))
+
+
+def find_end_of_spending(view: View) -> datetime:
+    """Return up to when a view shows spending. That is kept by the hour, so a pinned view stops at a whole hour."""
+    return floor_to_hour(view.until) if view.is_pinned else view.until
 
 
 def estimate_cost_per_passed_run(totals: Totals) -> Estimate:

@@ -15,11 +15,11 @@ from coalmine.store.runs.failure_counts import UsersTouched
 from coalmine.store.runs.failure_lists import FailureList
 from coalmine.store.sums import trends
 
+from .incident import find_recovery
 from .lookup import list_scopes
 from .view import HOUR, View
 
 MOST_PERIODS = 90
-TICK = timedelta(microseconds=1)  # a view includes the moment at which it ends
 
 
 @dataclass(frozen=True)
@@ -45,16 +45,18 @@ def list_failures(monitor: Monitor, agent: str | None, source: str | None, since
 def count_decided(
     monitor: Monitor, agent: str | None, source: str | None, since: datetime | None, until: datetime | None = None
 ) -> int:
-    """Count the runs that are known to have passed or failed, over whole hours."""
+    """Count the runs that are known to have passed or failed."""
     with monitor.store.read() as tx:
         scopes = list_scopes(monitor, agent, source, since)
         return sum(trends.sum_all(tx, replace(scope, until=until)).decided for scope in scopes)
 
 
 def read_incident_growth(monitor: Monitor, alert: Alert) -> Growth | None:
-    """Return the kinds that grew from an alert's onset until it ended, or until now."""
+    """Return the kinds that grew from an alert's onset until its runs recovered, or until now."""
+    recovered_at = find_recovery(monitor, alert)
+    last_bad_at = recovered_at - timedelta(microseconds=1) if recovered_at else alert.resolved_at
     with monitor.store.read() as tx:
-        return read_growth(tx, alert, alert.resolved_at or max(monitor.now(), alert.fired_at))
+        return read_growth(tx, alert, last_bad_at or max(monitor.now(), alert.fired_at))
 
 
 def count_incident_users(monitor: Monitor, incident: Incident) -> UsersTouched | None:
@@ -91,10 +93,10 @@ def describe_kind(listed: FailureList, kind: CountedKind) -> dict[str, Any]:
 def read_trends(monitor: Monitor, view: View) -> FailureTrends:
     """Return a view's kinds, beside their counts in the span before it and over time."""
     before = view.since - (view.until - view.since)
-    scope = trends.Scope(view.agent, view.source, view.since, view.until + TICK)
+    scope = view.scope
     step = view.choose_step(MOST_PERIODS, least=HOUR)
     with monitor.store.read() as tx:
-        listed = failure_lists.read_failures(tx, scope, monitor.now(), before)
+        listed = failure_lists.read_failures(tx, scope, view.until, before)
         runs = failure_counts.count_runs(tx, scope)
         runs_before = failure_counts.count_runs(tx, trends.Scope(view.agent, view.source, before, view.since))
         users = failure_counts.count_users(tx, scope, [number for kind in listed.kinds for number in kind.numbers])

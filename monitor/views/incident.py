@@ -1,19 +1,19 @@
 """One alert in its setting: the runs around its onset, the cases that broke, and a good and a bad run."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from statistics import fmean
 
 from coalmine.alerts.alert import Alert
-from coalmine.alerts.cause.explanation import SUSPECTS
-from coalmine.alerts.incident import Incident
+from coalmine.alerts.incident import ON_RUNS, Incident
 from coalmine.core.metrics import BEHAVIOUR, ROLLED_UP, Metric, find_metric
 from coalmine.core.outline import TOOL_ERRORS
 from coalmine.core.run import AgentRun
 from coalmine.evals.stats.intervals import Estimate
+from coalmine.evals.stats.steadiness import find_return
 from coalmine.monitor.project.context import Monitor
-from coalmine.store.alerting import alerts
 from coalmine.store.runs import search
 from coalmine.store.sums import series
 
@@ -36,6 +36,7 @@ class BrokenCase:
     after: Estimate
     good_run: str | None
     bad_run: str | None
+    recovered: Estimate  # since the recovery
 
 
 @dataclass(frozen=True)
@@ -45,35 +46,7 @@ class Setting:
     timeline: Timeline
     series: Series
     cases: list[BrokenCase]
-
-
-def list_incidents(monitor: Monitor, since: datetime | None = None) -> list[Incident]:
-    """Return the incidents, the open ones first, and then the newest."""
-    with monitor.store.read() as tx:
-        return sorted(alerts.list_incidents(tx, since=since), key=lambda incident: not incident.firing)
-
-
-def find_incident(monitor: Monitor, id: str) -> Incident | None:
-    """Return an incident by its own id, or by that of one of its alerts."""
-    with monitor.store.read() as tx:
-        alert = alerts.get(tx, id)
-        return alerts.get_incident(tx, id) or (alerts.get_incident(tx, alert.incident_id) if alert else None)
-
-
-def describe_cause(incident: Incident) -> str:
-    """Return the headline of an incident's explanation, or else the first detail of its leading alert."""
-    explanation = incident.explanation
-    return explanation.headline if explanation else next(iter(incident.lead.details), "")
-
-
-def describe_suspect(incident: Incident) -> tuple[str, str] | None:
-    """Return the likeliest cause in a few words, and the main evidence for it."""
-    explanation = incident.explanation
-    if explanation is None:
-        return (SUSPECTS[incident.cause], "") if incident.cause in SUSPECTS else None
-    suspect = SUSPECTS.get(explanation.cause, "unknown")
-    # A stored explanation has its main evidence only in the headline, after the suspect's name.
-    return suspect, explanation.headline.partition(f"{suspect}: ")[2] or explanation.headline
+    recovered_at: datetime | None = None  # when good runs began again, which is before the alert was resolved
 
 
 def find_canary_twin(incident: Incident, alert: Alert) -> Alert | None:
@@ -101,7 +74,32 @@ def read_setting(monitor: Monitor, alert: Alert) -> Setting | None:
         own = read_outline_series(monitor, view, alert.series)
     else:
         own = read_named_series(monitor, view, alert.metric)
-    return Setting(line, own, _list_broken_cases(monitor, view, alert))
+    recovered_at = find_recovery(monitor, alert)
+    return Setting(line, own, _list_broken_cases(monitor, view, alert, recovered_at), recovered_at)
+
+
+def find_recovery(monitor: Monitor, alert: Alert) -> datetime | None:
+    """Return when the runs of a resolved alert became good again, or None if that is not known.
+
+    An alert resolves only after several good rounds, and those are no part of the trouble.
+    """
+    ended = alert.resolved_at
+    if ended is None or ended <= alert.fired_at or alert.accepted_at or alert.rule not in ON_RUNS:
+        return None
+    metric = find_metric(alert.series)
+    view = View(alert.agent, alert.source, alert.onset_at - timedelta(days=30), ended)
+    earlier, later = _list_nearest_runs(monitor, view, alert, alert.onset_at)
+    last, _ = _list_nearest_runs(monitor, replace(view, since=alert.fired_at), alert, ended)
+    bad_rounds = {run.round_id for run in later if run.started_at and run.started_at <= alert.fired_at}
+
+    def read_values(found: Iterable[AgentRun]) -> list[tuple[datetime, float]]:
+        named = (run for run in found if not alert.cases or run.case_key in alert.cases)
+        return [(run.started_at, value) for run in named if run.started_at and (value := metric.read(run)) is not None]
+
+    good = [value for _, value in read_values(earlier)] or [float(not metric.lower_is_better)]
+    bad = [value for _, value in read_values(run for run in later if run.round_id in bad_rounds)]
+    ending = read_values(run for run in last if run.round_id not in bad_rounds)
+    return find_return(ending, fmean(good), fmean(bad)) if bad else None
 
 
 def _make_view_around(monitor: Monitor, alert: Alert) -> View:
@@ -118,14 +116,17 @@ def _make_view_around(monitor: Monitor, alert: Alert) -> View:
     return View(alert.agent, source, alert.onset_at - margin, min(now, ended + margin / 2))
 
 
-def _list_broken_cases(monitor: Monitor, view: View, alert: Alert) -> list[BrokenCase]:
+def _list_broken_cases(monitor: Monitor, view: View, alert: Alert, recovered_at: datetime | None) -> list[BrokenCase]:
     """Return the cases that the alert names. If it names none, return those that got worse, the worst first."""
-    earlier, later = _list_nearest_runs(monitor, view, alert)
-    if alert.resolved_at and alert.resolved_at > alert.fired_at:
-        later = [run for run in later if run.started_at and run.started_at < alert.resolved_at]
+    has_lasted = alert.resolved_at is not None and alert.resolved_at > alert.fired_at
+    end = (recovered_at or alert.resolved_at) if has_lasted else None
+    earlier, later = _list_nearest_runs(monitor, replace(view, until=end or view.until), alert, alert.onset_at)
+    mended = _list_nearest_runs(monitor, view, alert, recovered_at)[1] if recovered_at else []
     metric = find_metric(alert.series)
     worse = 1 if metric.lower_is_better else -1
-    before, after = _group_by_case(earlier, metric), _group_by_case(later, metric)
+    if metric.is_behaviour and alert.before is not None and alert.after is not None:  # it may move either way
+        worse = 1 if alert.after >= alert.before else -1
+    before, after, recovered = (_group_by_case(each, metric) for each in (earlier, later, mended))
     quoted = runs.get_run(monitor, alert.agent, alert.run_id) if alert.run_id else None
 
     def compare_case(case_key: str) -> BrokenCase:
@@ -135,7 +136,8 @@ def _list_broken_cases(monitor: Monitor, view: View, alert: Alert) -> list[Broke
         bad = max(after[case_key], key=lambda each: worse * each[0])[1] if after[case_key] else None
         if quoted and quoted.case_key == case_key:
             bad = quoted.id
-        return BrokenCase(case_key, _estimate(before[case_key], metric), _estimate(after[case_key], metric), good, bad)
+        old, new, since_recovery = (_estimate(each[case_key], metric) for each in (before, after, recovered))
+        return BrokenCase(case_key, old, new, good, bad, since_recovery)
 
     def measure_harm(case: BrokenCase) -> float:
         usual = case.before.value if case.before.value is not None else float(not metric.lower_is_better)
@@ -148,16 +150,18 @@ def _list_broken_cases(monitor: Monitor, view: View, alert: Alert) -> list[Broke
     )
 
 
-def _list_nearest_runs(monitor: Monitor, view: View, alert: Alert) -> tuple[list[AgentRun], list[AgentRun]]:
-    """Return the runs just before the onset, and those just after it.
+def _list_nearest_runs(
+    monitor: Monitor, view: View, alert: Alert, moment: datetime
+) -> tuple[list[AgentRun], list[AgentRun]]:
+    """Return the runs just before a moment, and those just after it.
 
     If the alert names only a few cases, each is read on its own, so that the rest of a large suite does not use up the
     limit.
     """
     with monitor.store.read() as tx:
         if view.source == "traffic" or not 0 < len(alert.cases) <= FEW_CASES:
-            return search.list_around(tx, view.scope, alert.onset_at, NEAREST)
-        sides = [search.list_around(tx, view.scope, alert.onset_at, NEAREST_OF_ONE, case) for case in alert.cases]
+            return search.list_around(tx, view.scope, moment, NEAREST)
+        sides = [search.list_around(tx, view.scope, moment, NEAREST_OF_ONE, case) for case in alert.cases]
     return [run for earlier, _ in sides for run in earlier], [run for _, later in sides for run in later]
 
 

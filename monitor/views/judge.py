@@ -4,16 +4,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
+from coalmine.alerts.alert import Alert
+from coalmine.alerts.incident import Incident
 from coalmine.core.grade import JUDGE
+from coalmine.core.run import AgentRun
 from coalmine.evals.stats.intervals import UNKNOWN, Estimate, estimate_rate
 from coalmine.evals.stats.totals import Tally
-from coalmine.monitor.judge.health import JudgeHealth, read_judge_health
+from coalmine.monitor.judge.anchors import thaw
+from coalmine.monitor.judge.health import Flip, JudgeHealth, make_drift_topic, read_judge_health, read_memory
 from coalmine.monitor.judge.questions import list_questions
 from coalmine.monitor.project.context import Monitor
 from coalmine.store.alerting import anchors
-from coalmine.store.alerting.anchors import AnchorRound
+from coalmine.store.alerting.anchors import Anchor, AnchorRound
 from coalmine.store.sums import trends
 
+from .incident_list import list_incidents
 from .timeline import Point, Series, make_series, read_named_series
 from .view import View
 
@@ -28,11 +33,16 @@ class Judging:
     raw: Estimate  # the judge's pass rate on the view's runs
     corrected: Estimate
     ungraded: Estimate
+    checks: int  # in the view
+    unsteady_checks: int  # those in which an anchor did not get its usual verdict
+    drifts: list[Incident]  # that were open at some time in the view
 
 
 def read_judging(monitor: Monitor, view: View, question: str = JUDGE) -> Judging:
     """Return the judge's health on a question, its agreement over time, and its pass rate on the view's runs."""
-    health = read_judge_health(monitor, view.agent, question)
+    health = read_judge_health(monitor, view.agent, question, view.pinned_at)
+    topic = make_drift_topic(view.agent, question)
+    incidents = list_incidents(monitor, view.since, view.pinned_at, view.agent)
     rounds = _list_rounds(monitor, view, question)
     with monitor.store.read() as tx:
         if question == JUDGE:
@@ -49,7 +59,30 @@ def read_judging(monitor: Monitor, view: View, question: str = JUDGE) -> Judging
         raw,
         health.correct_pass_rate(tally.hits, tally.n),
         estimate_rate(tally.missing, tally.n + tally.missing),
+        len(rounds),
+        sum(round.kept < round.compared for round in rounds),
+        [incident for incident in incidents if any(alert.topic == topic for alert in incident.alerts)],
     )
+
+
+def list_drifted_anchors(monitor: Monitor, notice: Alert) -> list[Flip]:
+    """Return the anchors that flipped in the drift that a notice tells of. Only those of the latest drift are kept."""
+    question = notice.subject or JUDGE
+    with monitor.store.read() as tx:
+        drift = read_memory(tx, notice.agent, question).drift
+        frozen = anchors.list_anchors(tx, notice.agent, question)
+    if drift is None or not notice.onset_at <= drift.first_seen_at <= (notice.resolved_at or drift.first_seen_at):
+        return []
+    flipped = (anchor for anchor in frozen if anchor.key in (*drift.now_fail, *drift.now_pass))
+    return [Flip(anchor, "pass" if anchor.key in drift.now_fail else "fail") for anchor in flipped]
+
+
+def read_anchor(monitor: Monitor, agent: str, question: str, id: str) -> tuple[Anchor, AgentRun] | None:
+    """Return an anchor and its frozen run, as the judge is shown it, or None if there is no such anchor."""
+    with monitor.store.read() as tx:
+        anchor = next((each for each in anchors.list_anchors(tx, agent, question) if each.id == id), None)
+        record = anchors.read_records(tx, agent, question).get(id) if anchor else None
+    return (anchor, thaw(record)[0]) if anchor and record is not None else None
 
 
 def read_criteria_series(monitor: Monitor, view: View) -> list[Series]:
@@ -69,7 +102,7 @@ def read_agreement_series(monitor: Monitor, view: View, question: str = JUDGE) -
 
 def _list_rounds(monitor: Monitor, view: View, question: str) -> list[AnchorRound]:
     with monitor.store.read() as tx:
-        return anchors.list_rounds(tx, view.agent, view.since, view.until + timedelta(seconds=1), question=question)
+        return anchors.list_rounds(tx, view.agent, view.since, view.until, question=question)
 
 
 def _estimate_agreement(round: AnchorRound) -> Estimate:

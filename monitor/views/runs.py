@@ -1,7 +1,8 @@
 """Filtering, searching and reading runs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from datetime import timedelta
 
 from coalmine.core.run import AgentRun, Turn
 from coalmine.monitor.project.context import Monitor
@@ -41,9 +42,35 @@ def has_runs(monitor: Monitor, view: View) -> bool:
 
 
 def find(monitor: Monitor, view: View, wanted: Wanted, before: Place | None = None) -> Found:
-    """Return the next `PAGE` wanted runs, newest first. If the text is a run's id, return that run, whenever it ran."""
+    """Return the next `PAGE` wanted runs, newest first.
+
+    If the text is a run's id, or the start of only one, return that run, whenever it ran and from whichever source.
+    """
     if wanted.text and (named := get_run(monitor, view.agent, wanted.text)):
         return Found([named], None)
+    found = _search(monitor, view, wanted, PAGE, before)
+    if wanted.text and not found.runs and before is None:
+        with monitor.store.read() as tx:
+            id = search.complete_id(tx, view.agent, wanted.text)
+        if id and (named := get_run(monitor, view.agent, id)):
+            return Found([named], None)
+    return found
+
+
+def find_next(monitor: Monitor, view: View, wanted: Wanted, run_id: str) -> Found:
+    """Return the wanted run that follows this one in the list of runs, if one step of the search finds it."""
+    with monitor.store.read() as tx:
+        place = search.find_place(tx, view.agent, run_id)
+    return _search(monitor, view, wanted, 1, place)
+
+
+def list_sources_with_matches(monitor: Monitor, views: Iterable[View], wanted: Wanted) -> list[str]:
+    """Return the sources of those views in which one step of the search finds this text or user."""
+    words = Wanted(text=wanted.text, user_ids=wanted.user_ids)
+    return [view.source for view in views if words != Wanted() and _search(monitor, view, words, 1, None).runs]
+
+
+def _search(monitor: Monitor, view: View, wanted: Wanted, limit: int, before: Place | None) -> Found:
     wanted = disguise(monitor, wanted)
     with monitor.store.read() as tx:
         if only := {label: name for label in ("version", "model_version") if (name := getattr(wanted, label))}:
@@ -51,8 +78,9 @@ def find(monitor: Monitor, view: View, wanted: Wanted, before: Place | None = No
             ran = trends.sum_groups(tx, view.scope, (), step=None, reruns=True, **only)
             if not ran:
                 return Found([], None)
-            view = replace(view, since=max(view.since, ran[0].first_at), until=min(view.until, ran[0].last_at))
-        return search.find(tx, view.scope, wanted, PAGE, before)
+            end = ran[0].last_at + timedelta(seconds=1)
+            view = replace(view, since=max(view.since, ran[0].first_at), until=min(view.until, end))
+        return search.find(tx, view.scope, wanted, limit, before)
 
 
 def find_across(monitor: Monitor, scopes: Sequence[Scope], wanted: Wanted, limit: int, before: Place | None) -> Found:

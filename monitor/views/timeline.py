@@ -12,10 +12,10 @@ from coalmine.core.metrics import SCORE_PREFIX, Metric, find_metric
 from coalmine.evals.stats.intervals import Estimate, estimate_mean, estimate_rate
 from coalmine.evals.stats.totals import Tally, Totals
 from coalmine.monitor.project.context import Monitor
-from coalmine.store.alerting import alerts
 from coalmine.store.sums import series, trends
 from coalmine.store.sums.trends import Group
 
+from .incident_list import list_incidents
 from .view import HOUR, View
 
 MOST_POINTS, FEWEST_POINTS, RUNS_A_POINT = 100, 30, 15
@@ -85,18 +85,19 @@ def read_timeline(monitor: Monitor, view: View) -> Timeline:
             most_points = max(FEWEST_POINTS, trends.sum_all(tx, view.scope).runs // RUNS_A_POINT)
             step = max(step, view.choose_step(most_points))
         groups = trends.sum_groups(tx, view.scope, ("version", "model_version"), step=max(step, HOUR))
-        periods = _merge_periods(groups) if step >= HOUR else series.sum_rounds(tx, view.scope, step)
+        if step >= HOUR:
+            periods = list(map(series.merge_groups, _group_by_period(groups)))
+        else:
+            periods = series.sum_rounds(tx, view.scope, step)
     marks = [mark for mark in _find_marks(groups) if view.since <= mark.at <= view.until]
     return Timeline(view, periods, compute_gap(monitor, view, step), marks, list_paging_incidents(monitor, view))
 
 
 def list_paging_incidents(monitor: Monitor, view: View) -> list[Incident]:
     """Return the incidents that paged about the view's runs, newest first."""
-    with monitor.store.read() as tx:
-        found = alerts.list_incidents(tx, view.agent, since=view.since)
     return [
         incident
-        for incident in found
+        for incident in list_incidents(monitor, view.since, view.pinned_at, view.agent)
         if incident.severity == "page"
         and incident.onset_at <= view.until
         and any((alert.agent, alert.source) == (view.agent, view.source) for alert in incident.alerts)
@@ -171,13 +172,6 @@ def _group_by_period(groups: Sequence[Group]) -> Iterable[list[Group]]:
     for group in groups:
         periods[group.start].append(group)
     return periods.values()
-
-
-def _merge_periods(groups: Sequence[Group]) -> list[Group]:
-    return [
-        Group(Totals.sum(each.totals for each in same), same[0].first_at, max(each.last_at for each in same))
-        for same in _group_by_period(groups)
-    ]
 
 
 def _find_marks(groups: Sequence[Group]) -> Iterator[Mark]:

@@ -40,15 +40,23 @@ class Version:
 
 @dataclass(frozen=True)
 class Comparison:
-    """How two sets of runs differ, on the cases that they share."""
+    """How two sets of runs differ."""
 
-    differences: dict[str, Difference]
+    plain: dict[str, Difference]  # by metric, over all the runs
+    differences: dict[str, Difference]  # by metric, on the cases that both ran and with the same weights for both
     shifts: list[Shift[CaseEdition]]
     shared: int
     unshared: int
     # If the model also changed between two commits: the difference in pass rate on the same model versions.
     # For two model versions, it is the difference on the same commits.
     like_for_like: Difference | None = None
+
+    def is_due_to_mix(self, metric: str) -> bool:
+        """Say whether a metric changed plainly, and less than half of that change is left for the same mix of cases."""
+        plain, paired = self.plain[metric], self.differences[metric]
+        if plain.conclusion not in ("worse", "better") or paired.change.value is None or not plain.change.value:
+            return False
+        return paired.change.value / plain.change.value < 0.5
 
 
 def list_versions(monitor: Monitor, view: View, label: VersionKind) -> list[Version]:
@@ -118,6 +126,10 @@ def sum_by_case(monitor: Monitor, view: View, only: dict[str, str] | None = None
 
 
 def compare(before: dict[CaseEdition, Totals], after: dict[CaseEdition, Totals], z: float = Z) -> Comparison:
-    """Compare two sets of totals, in each metric that is rolled up and case by case."""
+    """Compare two sets of totals, in each metric that is rolled up: plainly, and case by case."""
     differences = {metric: estimate_difference(metric, before, after, z) for metric in ROLLED_UP}
-    return Comparison(differences, find_shifts(before, after), len(before.keys() & after), len(before.keys() ^ after))
+    pooled = [{"": Totals.sum(side.values())} for side in (before, after)]
+    plain = {metric: estimate_difference(metric, pooled[0], pooled[1], z) for metric in ROLLED_UP}
+    return Comparison(
+        plain, differences, find_shifts(before, after), len(before.keys() & after), len(before.keys() ^ after)
+    )

@@ -8,6 +8,7 @@ from coalmine.store.sums import series
 from coalmine.store.sums.trends import Scope
 
 SOURCES = ("canary", "traffic", "gate")
+EARLIEST_YEAR = 1971  # for the end of a view, whose start must still have a Unix time
 MINUTE, HOUR, DAY = 60, 3600, 86_400
 STEPS = (
     *(minutes * MINUTE for minutes in (1, 2, 5, 10, 15, 30)),
@@ -26,7 +27,13 @@ class View:
     agent: str
     source: str
     since: datetime
-    until: datetime
+    until: datetime  # a run that starts at this moment is not in the view
+    is_pinned: bool = False  # the reader chose the end, so states are shown as they were then
+
+    @property
+    def pinned_at(self) -> datetime | None:
+        """The end of a pinned view, or None for a view of the present."""
+        return self.until if self.is_pinned else None
 
     @property
     def scope(self) -> Scope:
@@ -50,10 +57,11 @@ def make_view(monitor: Monitor, agent: str, source: str, span: timedelta | None,
 
     It starts on a whole hour, as the roll-ups do, or else at the first run if that is within the span.
     """
+    is_pinned = until is not None
     until = until or monitor.now()
     first, _ = read_extents(monitor, agent).get(source, (until, until))
     since = floor_to_hour(until - span) if span and until - first > span else first
-    return View(agent, source, min(since, until), until)
+    return View(agent, source, min(since, until), until, is_pinned)
 
 
 def floor_to_hour(moment: datetime) -> datetime:

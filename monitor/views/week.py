@@ -1,29 +1,40 @@
 """The last seven days against the seven before."""
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from operator import sub
+from typing import NamedTuple
 
 from coalmine.alerts.incident import Incident
 from coalmine.evals.stats.compare import Difference, estimate_difference
+from coalmine.evals.stats.intervals import Estimate
 from coalmine.evals.stats.totals import Totals
 from coalmine.monitor.judge.health import JudgeHealth, read_judge_health
 from coalmine.monitor.project.context import Monitor
 from coalmine.store.alerting import model_changes
 from coalmine.store.alerting.model_changes import ModelChange
 from coalmine.store.runs.failure_lists import FailureList, read_failures
-from coalmine.store.sums import spending
+from coalmine.store.sums import spending, trends
 from coalmine.store.sums.spending import Spent
 
 from .cases import CaseRecord, read_case_grid
-from .failures import TICK
-from .incident import list_incidents
+from .cost import find_end_of_spending
+from .incident_list import list_incidents
 from .timeline import Timeline, read_timeline
 from .versions import CaseEdition, Comparison, Version, compare, list_versions, sum_by_case
 from .view import View, floor_to_hour
 
 WEEK = timedelta(days=7)
+CLEARLY_LESS = 0.05  # the gap between two pass rates' intervals
 Z_99 = 2.575829  # seven metrics are compared each week: at 95%, noise would often be reported as a change
+
+
+class CaseWeeks(NamedTuple):
+    """The totals of one case or segment in the week before, and in this week."""
+
+    before: Totals
+    after: Totals
 
 
 @dataclass(frozen=True)
@@ -42,11 +53,13 @@ class SourceWeek:
     totals: Totals
     timeline: Timeline  # of both weeks
     comparison: Comparison
+    mix: dict[str, CaseWeeks]  # by case key; those whose share of the runs moved most come first
     commits: dict[str, Standing]  # "best" and "worst", if there were several
     newly_failing: list[CaseRecord]
     flaky: list[CaseRecord]
     failures: FailureList  # with their counts in the week before
     runs_before: int
+    reruns: int  # this week; they are in no other figure
 
 
 @dataclass(frozen=True)
@@ -65,48 +78,82 @@ class Week:
 
 
 def read_week(monitor: Monitor, until: datetime | None = None) -> Week:
-    """Return the week up to `until` or now, compared with the week before."""
-    until, agents = until or monitor.now(), monitor.config.agents
+    """Return the week up to `until` or now, compared with the week before. States are as they were at its end."""
+    pinned_at, agents = until, monitor.config.agents
+    until = until or monitor.now()
     since = floor_to_hour(until - WEEK)  # so that no roll-up falls into both weeks
-    views = (View(agent, source, since, until) for agent in agents for source in ("canary", "traffic"))
+    views = [View(agent, it, since, until, pinned_at is not None) for agent in agents for it in ("canary", "traffic")]
     sources = [found for view in views if (found := _read_source_week(monitor, view))]
     with monitor.store.read() as tx:
         changes = [change for agent in agents for change in model_changes.list_between(tx, agent, since, until)]
-        spent = spending.list_between(tx, since, until, origin="own")
+        spent = spending.list_between(tx, since, find_end_of_spending(views[0]), origin="own")
         spent_before = spending.list_between(tx, since - WEEK, since, origin="own")
+    judged = [agent for agent in agents if monitor.config.resolve_judge(agent)]
     return Week(
         since,
         until,
         sources,
         [agent for agent in agents if all(each.view.agent != agent for each in sources)],
-        [it for it in list_incidents(monitor, since) if it.fired_at <= until and it.lead.metric != "model_changed"],
+        [it for it in list_incidents(monitor, since, pinned_at) if it.lead.metric != "model_changed"],
         changes,
-        {agent: read_judge_health(monitor, agent) for agent in agents if monitor.config.resolve_judge(agent)},
+        {agent: read_judge_health(monitor, agent, at=pinned_at) for agent in judged},
         spent,
         spent_before,
     )
 
 
 def _read_source_week(monitor: Monitor, view: View) -> SourceWeek | None:
-    before = sum_by_case(monitor, replace(view, since=view.since - WEEK, until=view.since))
-    after = sum_by_case(monitor, view)
+    earlier = replace(view, since=view.since - WEEK, until=view.since)
+    before, after = sum_by_case(monitor, earlier), sum_by_case(monitor, view)
     if not (before or after):
         return None
-    passed_before = {case.case_key for case, totals in before.items() if totals.passes}
-    cases = read_case_grid(monitor, view).cases
+    mix = _list_mix(before, after)
+    usual = Totals.sum(before.values()).estimate("pass_rate")
+    cases = [case for case in read_case_grid(monitor, view).cases if case.counts[0] < case.counts[1]]
+    newly_failing = [case for case in cases if _is_newly_failing(case, mix[case.case_key].before, usual, view.since)]
     with monitor.store.read() as tx:
-        failures = read_failures(tx, replace(view.scope, until=view.until + TICK), view.until, view.since - WEEK)
+        failures = read_failures(tx, view.scope, view.until, earlier.since)
+        with_reruns = Totals.sum(group.totals for group in trends.sum_groups(tx, view.scope, reruns=True))
+    totals = Totals.sum(after.values())
     return SourceWeek(
-        view,
-        Totals.sum(after.values()),
-        read_timeline(monitor, replace(view, since=view.since - WEEK)),
-        compare(before, after, Z_99),
-        _find_best_and_worst(monitor, view, after),
-        [it for it in cases if it.kind == "broken" or (it.kind == "always failing" and it.case_key in passed_before)],
-        [it for it in cases if it.kind == "flaky"],
-        failures,
-        Totals.sum(before.values()).runs,
+        view=view,
+        totals=totals,
+        timeline=read_timeline(monitor, replace(view, since=earlier.since)),
+        comparison=compare(before, after, Z_99),
+        mix=mix,
+        commits=_find_best_and_worst(monitor, view, after),
+        newly_failing=newly_failing,
+        flaky=[case for case in cases if case.state.kind == "flaky" and case not in newly_failing],
+        failures=failures,
+        runs_before=Totals.sum(before.values()).runs,
+        reruns=with_reruns.runs - totals.runs,
     )
+
+
+def _list_mix(before: dict[CaseEdition, Totals], after: dict[CaseEdition, Totals]) -> dict[str, CaseWeeks]:
+    """Return each case's totals in both weeks, with those whose share of the runs moved most first."""
+    sides: dict[str, tuple[list[Totals], list[Totals]]] = defaultdict(lambda: ([], []))
+    for place, week in enumerate((before, after)):
+        for case, totals in week.items():
+            sides[case.case_key][place].append(totals)
+    mix = {key: CaseWeeks(Totals.sum(old), Totals.sum(new)) for key, (old, new) in sorted(sides.items())}
+    runs_before, runs = (Totals.sum(week.values()).runs for week in (before, after))
+    return dict(sorted(mix.items(), key=lambda it: -abs(it[1].after.runs * runs_before - it[1].before.runs * runs)))
+
+
+def _is_newly_failing(case: CaseRecord, before: Totals, usual: Estimate, since: datetime) -> bool:
+    """Say whether a case broke this week, or passes clearly less often than it did.
+
+    One that is new this week is compared with `usual`, the pass rate of all the runs of the week before.
+    """
+    if case.state.kind in ("recovered", "removed"):
+        return False
+    if case.state.broken_since is not None:
+        return case.state.broken_since >= since
+    earlier = before.estimate("pass_rate") if before.decided else usual
+    if case.state.kind == "always failing" and not before.decided and earlier.n:
+        return True
+    return earlier.low is not None and (case.pass_rate.high or 0.0) < earlier.low - CLEARLY_LESS
 
 
 def _find_best_and_worst(monitor: Monitor, view: View, whole: dict[CaseEdition, Totals]) -> dict[str, Standing]:

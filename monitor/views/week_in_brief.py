@@ -1,18 +1,19 @@
 """The week in a few lines, and sending them on a schedule."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 
 from coalmine.alerts.message import Message
 from coalmine.core.metrics import find_metric
-from coalmine.core.words import MOST_NAMED, format_count, format_time, quote
+from coalmine.core.words import MOST_NAMED, format_count, format_dollars, format_time, quote
 from coalmine.evals.failures.listing import choose_grown
+from coalmine.evals.stats.compare import Difference
 from coalmine.monitor.notify.delivery import enqueue
 from coalmine.monitor.project.context import Monitor
 from coalmine.monitor.project.leases import hold_lease
 from coalmine.monitor.project.slots import finish_slot, read_last_slot
-from coalmine.store.sums.spending import sum_known
+from coalmine.store.sums.spending import Spent, sum_known
 
 from .week import SourceWeek, Week, read_week
 
@@ -38,8 +39,8 @@ def send_report(monitor: Monitor) -> None:
             finish_slot(monitor.store, TASK, slot)
 
 
-def summarise_week(seen: Week) -> Iterator[str]:
-    """Yield the lines of the weekly report's message."""
+def summarise_week(seen: Week, write_time: Callable[[datetime], str] = format_time) -> Iterator[str]:
+    """Yield the lines of the weekly report's message. Its times are in UTC unless `write_time` says otherwise."""
     for each in seen.sources:
         yield f"{each.view.agent} {each.view.source}: {describe_changes(each)}"
         if failing := [quote(case.case_key or "(none)") for case in each.newly_failing]:
@@ -56,33 +57,58 @@ def summarise_week(seen: Week) -> Iterator[str]:
         else "Nobody was paged."
     )
     yield from (
-        f"{each.agent}: {each.words}, first seen {format_time(each.first_seen_at)}." for each in seen.model_changes
+        f"{each.agent}: {each.words}, first seen {write_time(each.first_seen_at)}." for each in seen.model_changes
     )
     yield from (
-        f"The judge of {alert.agent} drifted around {format_time(alert.onset_at)}, which moves its scores."
+        f"The judge of {alert.agent} drifted around {write_time(alert.onset_at)}, which moves its scores."
         for incident in seen.incidents
         for alert in incident.alerts
         if alert.metric == "judge_agreement"
     )
     yield from (f"The judge of {agent} is {health}." for agent, health in seen.judges.items())
     if seen.spent or seen.spent_before:
-        now, before = (_format_spending(sum_known(rows)) for rows in (seen.spent, seen.spent_before))
+        now, before = (_format_spending(rows) for rows in (seen.spent, seen.spent_before))
         yield f"Monitoring cost {now}, after {before} the week before."
+    if reruns := sum(each.reruns for each in seen.sources):
+        yield f"The figures on runs leave out {format_count(reruns, 're-run')}, which repeat cases that look bad."
 
 
 def describe_changes(seen: SourceWeek) -> str:
-    """Return one sentence on the metrics that got better or worse since the week before."""
-    compared = [each for each in seen.comparison.differences.values() if each.change.n]
-    runs = format_count(seen.totals.runs, "run")
-    if not compared:
-        return f"{runs}, and nothing to compare them with." if seen.totals.runs else "no runs this week."
-    changes = [
+    """Say which metrics got better or worse since the week before: first plainly, and then like for like."""
+    runs, comparison = format_count(seen.totals.runs, "run"), seen.comparison
+    if not seen.totals.runs:
+        return "no runs this week."
+    if not any(each.change.n for each in comparison.plain.values()):
+        return f"{runs}, and nothing to compare them with."
+    plain, paired = _select_changes(comparison.plain), _select_changes(comparison.differences)
+    sentences = [f"{_list_changes(plain.values()) or 'no change beyond noise'}, in {runs}."]
+    noun = "segments" if seen.view.source == "traffic" else "cases"
+    if not seen.totals.decided:
+        sentences.append("None of them was graded.")
+    if by_mix := [find_metric(metric).label for metric in plain if comparison.is_due_to_mix(metric)]:
+        sentences.append(f"A different mix of {noun} explains most of the change in {' and '.join(by_mix)}.")
+    if plain and not comparison.shared:
+        sentences.append(f"The two weeks have no {noun} in common.")
+    elif by_mix or _list_conclusions(paired) != _list_conclusions(plain):
+        sentences.append(f"For the same mix of {noun}: {_list_changes(paired.values()) or 'no change beyond noise'}.")
+    return " ".join(sentences)
+
+
+def _select_changes(differences: Mapping[str, Difference]) -> dict[str, Difference]:
+    return {metric: each for metric, each in differences.items() if each.conclusion in ("worse", "better")}
+
+
+def _list_conclusions(changes: Mapping[str, Difference]) -> dict[str, str]:
+    return {metric: each.conclusion for metric, each in changes.items()}
+
+
+def _list_changes(changes: Iterable[Difference]) -> str:
+    return "; ".join(
         f"{metric.label} is {each.conclusion} "
         f"({metric.format(each.before or 0.0)} to {metric.format(each.after or 0.0)})"
-        for each in compared
-        if each.conclusion in ("worse", "better") and (metric := find_metric(each.metric))
-    ]
-    return f"{'; '.join(changes) or 'no change beyond noise'}, in {runs}."
+        for each in changes
+        if (metric := find_metric(each.metric))
+    )
 
 
 def _describe_failures(seen: SourceWeek) -> Iterator[str]:
@@ -108,5 +134,8 @@ def _write_message(monitor: Monitor, until: datetime) -> Message:
     )
 
 
-def _format_spending(usd: float | None) -> str:
-    return "an unknown sum" if usd is None else find_metric("cost").format(usd)
+def _format_spending(rows: Sequence[Spent]) -> str:
+    usd, unpriced = sum_known(rows), sum(row.unpriced for row in rows)
+    if usd is None:
+        return f"an unknown sum ({format_count(unpriced, 'call')} with no known price)"
+    return format_dollars(usd) + (f" plus {format_count(unpriced, 'call')} with no known price" if unpriced else "")

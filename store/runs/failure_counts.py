@@ -109,6 +109,4 @@ def _count_rows(tx: Tx, scope: Scope, numbers: Collection[int]) -> Counter[int]:
 
 
 def _build_conditions(scope: Scope) -> list[ColumnElement[bool]]:
-    conditions = [c.agent == scope.agent, c.source == scope.source, c.rerun.is_(False)]
-    conditions += [c.started_at >= scope.since] if scope.since else []
-    return conditions + ([c.started_at < scope.until] if scope.until else [])
+    return [*scope.conditions, c.rerun.is_(False)]

@@ -101,6 +101,11 @@ def amend_all(tx: Tx, agent: str, late: Mapping[str, Late], now: datetime | None
     return [after for _, _, after in amended]
 
 
+def remove_label(tx: Tx, agent: str, run_id: str) -> None:
+    """Take a person's label off a run. No sum holds labels."""
+    tx.execute(update(runs).where(c.agent == agent, c.id == run_id).values(label=None))
+
+
 def sort_old_failures(tx: Tx, agent: str, source: str, limit: int) -> int:
     """Give kinds to the oldest of the failed runs that were stored before there were any. Return how many they were."""
     lock_agent(tx, agent)

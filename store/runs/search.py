@@ -1,13 +1,11 @@
 """Finding runs. One search examines a bounded number of them, so it takes the same time however many there are."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, NamedTuple, get_args
 
-import orjson
 from sqlalchemy import ColumnElement, Select, Text, and_, cast, select, true, tuple_
 
 from coalmine.core.run import AgentRun, Source
@@ -16,10 +14,12 @@ from coalmine.store.sums.trends import Scope
 from coalmine.store.tables.runs import run_contents, runs
 
 from . import runs as stored_runs
+from .text_match import TextMatch
 
 c = runs.c
 MOST_RUNS = 20_000
 MOST_CHARACTERS = 10_000_000
+SHORTEST_ID = 6  # a shorter start of an id would too often be a word
 
 OUTCOMES: dict[str, tuple[bool | None, ColumnElement[bool]]] = {  # with the `passed` that it implies, which is indexed
     "failed": (False, true()),
@@ -33,8 +33,6 @@ OUTCOMES: dict[str, tuple[bool | None, ColumnElement[bool]]] = {  # with the `pa
     "labelled": (None, c.label.is_not(None)),
 }
 
-_KEYS = re.compile(r'"\w+":')
-
 
 @dataclass(frozen=True)
 class Wanted:
@@ -44,7 +42,7 @@ class Wanted:
     case_key: str | None = None  # the task id; for traffic, the segment
     version: str | None = None
     model_version: str | None = None
-    text: str = ""  # in the run's words, in any letter case; or its user's id
+    text: str = ""  # words of the run, as `TextMatch` reads them; its user's id; or the start of its own id
     disguises: tuple[str, ...] = ()  # pseudonyms that count as the text
     task_id: str | None = None
     session_id: str | None = None
@@ -125,13 +123,21 @@ def list_around(
     else:  # adding "" to the source makes the database use the index on cases, and not one on the source
         query = query.where(c.task_id == task_id, c.source + "" == scope.source)
     earlier = query.where(c.started_at < moment, c.started_at >= scope.since).order_by(c.started_at.desc())
-    later = query.where(c.started_at >= moment, c.started_at <= scope.until).order_by(c.started_at)
+    later = query.where(c.started_at >= moment, c.started_at < scope.until).order_by(c.started_at)
     return stored_runs.fetch(tx, earlier), stored_runs.fetch(tx, later)
 
 
-def _has_text(words: str, needles: Sequence[str]) -> bool:
-    """Say whether stored contents hold any text. Keys do not count, since every run has `error` and `input`."""
-    return any(needle in words and needle in _KEYS.sub("", words) for needle in needles)
+def find_place(tx: Tx, agent: str, run_id: str) -> Place | None:
+    """Return a run's position in the order of time, or None if it is not stored."""
+    row = tx.execute(select(c.started_at, c.pk).where(c.agent == agent, c.id == run_id)).first()
+    return Place(*row) if row else None
+
+
+def complete_id(tx: Tx, agent: str, start: str) -> str | None:
+    """Return the id of the agent's one run whose id begins so, or None if there is none or there are several."""
+    following = tx.scalars(select(c.id).where(c.agent == agent, c.id >= start).order_by(c.id).limit(2))
+    fitting: list[str] = [id for id in following if id.startswith(start)]
+    return fitting[0] if len(fitting) == 1 and len(start) >= SHORTEST_ID else None
 
 
 def _list_lanes(scope: Scope, wanted: Wanted) -> list[_Lane]:
@@ -155,9 +161,13 @@ def _search_lane(
     tx: Tx, lane: _Lane, wanted: Wanted, limit: int, before: Place | None, share: float
 ) -> tuple[list[Place], Place | None]:
     """Return the places of a lane's newest matches, and where the search stopped. It does this share of the work."""
-    # The contents are stored as JSON, so a quote or a line break in the text must be escaped in the same way.
     texts = {wanted.text, *wanted.disguises}
-    needles = [orjson.dumps(text).decode()[1:-1].casefold() for text in texts if not text.startswith("<user:")]
+    match = TextMatch(wanted.text, wanted.disguises)
+
+    def has_text(words: str | None, user_id: str | None, id: str) -> bool:
+        is_named = len(wanted.text) >= SHORTEST_ID and id.startswith(wanted.text)
+        return is_named or user_id in texts or (words is not None and match.matches(words))
+
     most_runs = max(limit + 1, int(MOST_RUNS * share))
     keys: list[int] = []
     last: list[int] = []
@@ -165,9 +175,8 @@ def _search_lane(
     query = _select_candidates(lane, wanted, before).limit(most_runs).execution_options(yield_per=200)
     with closing(tx.execute(query)) as rows:
         for examined, (pk, fits, *searched) in enumerate(rows, 1):
-            words, user_id = searched or (None, None)
-            characters += len(words or "")
-            if fits and (not wanted.text or user_id in texts or _has_text((words or "").casefold(), needles)):
+            characters += len(searched[0] or "") if searched else 0
+            if fits and (not searched or has_text(*searched)):
                 keys.append(pk)
             if len(keys) > limit or examined == most_runs or characters > MOST_CHARACTERS * share:
                 last = [pk]
@@ -191,12 +200,16 @@ def _select_candidates(lane: _Lane, wanted: Wanted, before: Place | None) -> Sel
     fits = and_(in_source, *list_conditions(wanted, scope.source))
     query: Select[*tuple[Any, ...]] = select(c.pk, fits.label("fits")).where(c.agent == scope.agent, *indexed)
     if wanted.text:
-        query = query.add_columns(cast(run_contents.c.contents, Text), c.user_id).outerjoin_from(runs, run_contents)
+        query = query.add_columns(cast(run_contents.c.contents, Text), c.user_id, c.id).outerjoin_from(
+            runs, run_contents
+        )
     if scope.since:
         query = query.where(c.started_at >= scope.since)
     # One upper bound, since SQLite seeks by the first that it meets.
-    if until := min(filter(None, (scope.until, before and before.started_at)), default=None):
-        query = query.where(c.started_at <= until)
+    if before and (scope.until is None or before.started_at < scope.until):
+        query = query.where(c.started_at <= before.started_at)
+    elif scope.until:
+        query = query.where(c.started_at < scope.until)
     if before:
         query = query.where(tuple_(c.started_at, c.pk) < before)
     return query.order_by(c.started_at.desc(), c.pk.desc())

@@ -1,20 +1,21 @@
 """Sums for charts that need periods shorter than an hour, or fewer columns than `trends` reads."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from statistics import fmean
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from sqlalchemy import BigInteger, cast, extract, func, select
+from sqlalchemy import BigInteger, cast, func, select
 
 from coalmine.core.metrics import Metric
 from coalmine.evals.stats.totals import Totals
 from coalmine.store.database import Tx
 from coalmine.store.runs.run_values import select_value
-from coalmine.store.tables.rollups import rollups
 from coalmine.store.tables.runs import rounds, runs
 
-from .trends import Group, Scope, cast_like, select_cells, select_period
+from .run_cells import select_as_rollups, select_seconds
+from .trends import Group, Scope, cast_like, select_period, select_rollups
 
 
 class CasePeriod(NamedTuple):
@@ -22,7 +23,7 @@ class CasePeriod(NamedTuple):
 
     case_key: str
     case_hash: str
-    start: int  # Unix time
+    first_at: float  # Unix time
     last_at: float
     passes: int
     decided: int
@@ -48,42 +49,62 @@ def find_start_rounds_back(tx: Tx, agent: str, source: str, moment: datetime, co
 
 
 def sum_rounds(tx: Tx, scope: Scope, step: int) -> list[Group]:
-    """Return the totals of the rounds that began in each period of so many seconds, without re-runs."""
-    c = rounds.c
-    seconds = cast(func.floor(extract("epoch", c.started_at)), BigInteger)
-    start = (seconds - seconds % step).label("start")
-    query = (
-        select(start, func.min(c.started_at), func.max(c.ended_at), *(func.sum(c[name]) for name in Totals._fields))
-        .where(c.agent == scope.agent, c.source == scope.source, c.rerun.is_(False))
-        .where(c.started_at >= scope.since, c.started_at <= scope.until)
-    )
-    return [
-        Group(Totals(*cast_like(Totals(), sums)), first_at, last_at, datetime.fromtimestamp(begins, UTC))
-        for begins, first_at, last_at, *sums in tx.execute(query.group_by(start).order_by(start))
-    ]
+    """Return the totals of the rounds that began in each period of so many seconds, without re-runs.
+
+    Of a round that reaches over an end of the scope, only the runs within the scope count.
+    """
+    assert scope.since is not None
+    assert scope.until is not None
+    r = rounds.c
+    query = select(r.id, r.started_at, r.ended_at, *(r[name] for name in Totals._fields))
+    query = query.where(r.agent == scope.agent, r.source == scope.source, r.rerun.is_(False))
+    touching = query.where(r.started_at < scope.until, r.ended_at >= scope.since).order_by(r.started_at)
+    periods: dict[int, list[Group]] = defaultdict(list)
+    for id, first_at, last_at, *sums in tx.execute(touching).all():
+        totals = Totals(*sums)
+        if first_at < scope.since or last_at >= scope.until:
+            c = select_as_rollups(scope.source).where(*scope.conditions, runs.c.round_id == id).subquery().c
+            inside = tx.execute(select(*(func.coalesce(func.sum(c[name]), 0) for name in Totals._fields))).one()
+            totals = Totals(*cast_like(Totals(), inside))
+        if totals.runs or totals.skipped:
+            group = Group(totals, max(first_at, scope.since), min(last_at, scope.until))
+            periods[int(group.first_at.timestamp()) // step].append(group)
+    return list(map(merge_groups, periods.values()))
+
+
+def merge_groups(groups: Sequence[Group]) -> Group:
+    """Return one group of all the runs of these groups, of which the earliest comes first."""
+    return Group(Totals.sum(each.totals for each in groups), groups[0].first_at, max(each.last_at for each in groups))
 
 
 def sum_runs(tx: Tx, scope: Scope, metric: Metric, step: int) -> dict[datetime, tuple[int, float, float]]:
     """Return the count, the sum and the sum of squares of a metric in each period, oldest first, without re-runs."""
     c, value = runs.c, select_value(metric)
-    seconds = cast(func.floor(extract("epoch", c.started_at)), BigInteger)
+    seconds = select_seconds(c.started_at)
     start = (seconds - seconds % step).label("start")
-    query = (
-        select(start, func.count(value), func.sum(value), func.sum(value * value))
-        .where(c.agent == scope.agent, c.source == scope.source, c.rerun.is_(False), value.is_not(None))
-        .where(c.started_at >= scope.since, c.started_at <= scope.until)
-    )
+    query = select(start, func.count(value), func.sum(value), func.sum(value * value))
+    query = query.where(*scope.conditions, c.rerun.is_(False), c.status != "skipped", value.is_not(None))
     rows = tx.execute(query.group_by(start).order_by(start))
     return {datetime.fromtimestamp(begins, UTC): (n, total, squares) for begins, n, total, squares in rows}
 
 
 def sum_cases(tx: Tx, scope: Scope, step: int) -> list[CasePeriod]:
     """Return each case's passes in each period of whole hours, oldest first, without re-runs."""
-    c = select_cells(rollups, scope, [rollups.c.rerun.is_(False)], step)
-    (start,) = select_period(c, step)
+    c = select_rollups(tx, scope, step, {"rerun": False})
+    return _sum_cases_by(tx, c, *select_period(c, step))
+
+
+def sum_cases_by_round(tx: Tx, scope: Scope) -> list[CasePeriod]:
+    """Return each case's passes in each round, oldest first, without re-runs. It reads the runs, so keep it short."""
+    c = select_as_rollups(scope.source).where(*scope.conditions, runs.c.rerun.is_(False)).subquery().c
+    return _sum_cases_by(tx, c, c.round_id)
+
+
+def _sum_cases_by(tx: Tx, c: Any, period: Any) -> list[CasePeriod]:
+    first = func.min(c.first_at)
     sums = (cast(func.sum(column), BigInteger) for column in (c.passes, c.decided))
-    query = select(c.item, c.case_hash, start, func.max(c.last_at), *sums).group_by(start, c.item, c.case_hash)
-    return [CasePeriod(*row) for row in tx.execute(query.having(func.sum(c.decided) > 0).order_by(start))]
+    query = select(c.item, c.case_hash, first, func.max(c.last_at), *sums, period).group_by(period, c.item, c.case_hash)
+    return [CasePeriod(*row[:-1]) for row in tx.execute(query.having(func.sum(c.decided) > 0).order_by(first))]
 
 
 def average_case_scores(tx: Tx, agent: str, round_id: str) -> dict[str, float]:
@@ -100,7 +121,7 @@ def average_case_scores(tx: Tx, agent: str, round_id: str) -> dict[str, float]:
 
 def list_labels(tx: Tx, scope: Scope) -> list[list[str]]:
     """Return three lists, each newest first: the case keys, the versions and the model versions that ran."""
-    c = select_cells(rollups, scope, [], None)
+    c = select_rollups(tx, scope, None, {})
     return [
         list(tx.scalars(select(label).where(label != "").group_by(label).order_by(func.max(c.last_at).desc())))
         for label in (c.item, c.version, c.model_version)

@@ -1,9 +1,13 @@
-"""Reading the sums: totals by time, case, commit and model version. Spans of time are widened to whole hours."""
+"""Reading the sums: totals by time, case, commit and model version.
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import UTC, datetime
+A span of time starts on the whole hour at or before its `since`. Its end is exact, so that later runs never change it.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
 from math import ceil
+from operator import add
 from typing import Any, Literal
 
 from sqlalchemy import ColumnElement, Select, Table, func, select, union_all
@@ -11,20 +15,30 @@ from sqlalchemy import ColumnElement, Select, Table, func, select, union_all
 from coalmine.evals.stats.totals import Tally, Totals
 from coalmine.store.database import Tx
 from coalmine.store.tables.rollups import rollups, tallies
+from coalmine.store.tables.runs import runs
 
-from .rollups import DAY, HOUR, LATENCY_RATIO
+from . import run_cells
+from .rollups import DAY, HOUR, LATENCY_RATIO, ROLLUP_LABELS
 
 END_OF_TIME = 2**37
+_READ = ("start", "first_at", "last_at", *ROLLUP_LABELS, *Totals._fields)
 
 
 @dataclass(frozen=True)
 class Scope:
-    """The runs that a query is about: those of one agent and source, in a span of time."""
+    """The runs that a query is about: those of one agent and source, in a span of time that excludes `until`."""
 
     agent: str
     source: str
     since: datetime | None = None
     until: datetime | None = None
+
+    @property
+    def conditions(self) -> list[ColumnElement[bool]]:
+        """The conditions for these runs in the table of runs."""
+        conditions = [runs.c.agent == self.agent, runs.c.source == self.source]
+        conditions += [runs.c.started_at >= self.since] if self.since else []
+        return conditions + ([runs.c.started_at < self.until] if self.until else [])
 
 
 @dataclass(frozen=True)
@@ -55,10 +69,7 @@ def sum_groups(
     With `step`, a whole number of hours in seconds, also for each such period. Re-runs are left out unless asked for:
     they repeat the cases that look bad, which would bias every rate.
     """
-    wanted = [rollups.c[name] == value for name, value in only.items()]
-    if not reruns:
-        wanted.append(rollups.c.rerun.is_(False))
-    c = select_cells(rollups, scope, wanted, step)
+    c = select_rollups(tx, scope, step, only if reruns else {**only, "rerun": False})
     keys = [c.item if name == "case_key" else c[name] for name in by] + select_period(c, step)
     sums = [func.sum(c[name]) for name in Totals._fields]
     first = func.min(c.first_at)
@@ -103,17 +114,22 @@ def sum_named(
     step: int | None = None,
 ) -> list[Named]:
     """Return a tally for each grader, sender's score, tool, latency bucket or kind of failure."""
-    c = select_cells(tallies, scope, [tallies.c.kind == kind], step)
+    summed, rest = _split_off_cut_hour(tx, scope)
+    c = union_all(*_select_cells(tallies, select(tallies).where(tallies.c.kind == kind), summed, step)).subquery().c
     keys = [c.name, *([c.item] if by_case else []), *select_period(c, step)]
     query = select(*(func.sum(c[name]) for name in Tally._fields), *keys).group_by(*keys).order_by(*keys)
-    return [
-        Named(
-            row.name,
-            Tally(*cast_like(Tally(), row)),
-            row.item if by_case else "",
-            _convert_to_time(row[-1]) if step else None,
-        )
+    found = {
+        (row.name, row.item if by_case else "", row[-1] if step else 0): Tally(*cast_like(Tally(), row))
         for row in tx.execute(query.having(func.sum(c.n + c.missing) > 0))
+    }
+    if rest and rest.since:
+        start = int(rest.since.timestamp()) // step * step if step else 0
+        for name, case_key, tally in run_cells.iterate_tallies(tx, rest.conditions, kind):
+            key = name, case_key if by_case else "", start
+            found[key] = Tally(*map(add, found.get(key, Tally()), tally))
+    return [
+        Named(name, tally, case_key, _convert_to_time(start) if step else None)
+        for (name, case_key, start), tally in sorted(found.items())
     ]
 
 
@@ -130,8 +146,36 @@ def estimate_percentile(buckets: Sequence[Named], share: float) -> float | None:
     return None
 
 
-def select_cells(table: Table, scope: Scope, wanted: list[ColumnElement[bool]], step: int | None) -> Any:
-    """Return the columns of the rows that cover the scope: whole days where they fit, and hours at the edges."""
+def select_rollups(tx: Tx, scope: Scope, step: int | None, only: Mapping[str, object]) -> Any:
+    """Return the columns of rows that add up to the scope's runs with the labels in `only`."""
+
+    def narrow(rows: Any) -> Select[Any]:
+        return select(*(rows.c[name] for name in _READ)).where(*(rows.c[name] == only[name] for name in only))
+
+    summed, rest = _split_off_cut_hour(tx, scope)
+    parts = _select_cells(rollups, narrow(rollups), summed, step)
+    if rest:
+        parts.append(narrow(run_cells.select_as_rollups(scope.source).where(*rest.conditions).subquery()))
+    return union_all(*parts).subquery().c
+
+
+def _split_off_cut_hour(tx: Tx, scope: Scope) -> tuple[Scope, Scope | None]:
+    """Return the part of a scope that the sums give, and the part whose runs must be read.
+
+    The sums give the last hour too, unless it holds runs from after the scope's end.
+    """
+    if scope.until is None:
+        return scope, None
+    hour = _convert_to_time(scope.until.timestamp() // HOUR * HOUR)
+    later = replace(scope, since=scope.until, until=hour + timedelta(seconds=HOUR))
+    is_empty = scope.since is not None and scope.since >= hour + timedelta(seconds=HOUR)
+    if hour == scope.until or is_empty or tx.scalar(select(runs.c.pk).where(*later.conditions).limit(1)) is None:
+        return scope, None
+    return replace(scope, until=hour), replace(scope, since=hour)
+
+
+def _select_cells(table: Table, rows: Select[Any], scope: Scope, step: int | None) -> list[Select[Any]]:
+    """Return queries for the rows that cover the scope: whole days where they fit, and hours at the edges."""
     since = int(scope.since.timestamp()) // HOUR * HOUR if scope.since else 0
     until = ceil(scope.until.timestamp() / HOUR) * HOUR if scope.until else END_OF_TIME
     first_day, last_day = ceil(since / DAY) * DAY, until // DAY * DAY
@@ -139,9 +183,8 @@ def select_cells(table: Table, scope: Scope, wanted: list[ColumnElement[bool]], 
     if first_day >= last_day or (step and step % DAY):
         spans = [(HOUR, since, until)]
     c = table.c
-    base: Select[Any] = select(table).where(c.agent == scope.agent, c.source == scope.source, *wanted)
-    parts = [base.where(c.seconds == seconds, c.start >= begin, c.start < end) for seconds, begin, end in spans]
-    return union_all(*parts).subquery().c
+    base = rows.where(c.agent == scope.agent, c.source == scope.source)
+    return [base.where(c.seconds == seconds, c.start >= begin, c.start < end) for seconds, begin, end in spans]
 
 
 def select_period(c: Any, step: int | None) -> list[Any]:

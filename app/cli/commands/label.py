@@ -12,7 +12,9 @@ app = typer.Typer()
 @app.command()
 def label(
     run_id: Annotated[str, typer.Argument(metavar="RUN_ID", help="A stored run's id.")],
-    outcome: Annotated[str, typer.Argument(metavar="pass|fail", help="Your own verdict on it.")],
+    outcome: Annotated[
+        str, typer.Argument(metavar="pass|fail|none", help="Your own verdict on it; none removes your label.")
+    ],
     agent: AgentName = None,
     config: ConfigFile = None,
     criterion: Criterion = None,
@@ -26,11 +28,18 @@ def label(
     from coalmine.monitor.judge.questions import describe_question, find_question
     from coalmine.monitor.project.context import Monitor
 
-    if (given := read_label(outcome)) is None:
-        raise InputError("the label must be pass or fail")
+    is_removal = outcome.strip().lower() == "none"
+    given = None if is_removal else read_label(outcome)
+    if given is None and not is_removal:
+        raise InputError("the label must be pass, fail or none")
     monitor = Monitor.open(config)
-    name = str(anchors.label(monitor, agent, run_id, given, criterion).agent)
+    if given:
+        name = str(anchors.label(monitor, agent, run_id, given, criterion).agent)
+    else:
+        name = str(anchors.remove_label(monitor, agent, run_id, criterion).agent)
     question = find_question(monitor, name, criterion)
-    say(f"Run {run_id} of {name} is labelled {given}{describe_question(question)}, and is now an anchor.")
+    about = describe_question(question)
+    result = f"is labelled {given}{about}, and is now an anchor" if given else f"has no label{about}"
+    say(f"Run {run_id} of {name} {result}.")
     if monitor.config.resolve_judge(name):
         say(f"The judge is {read_judge_health(monitor, name, question)}.")

@@ -13,16 +13,21 @@ from coalmine.app.display.cells import Cell, Table, make_count_cell, make_estima
 from coalmine.core.metrics import SCORE_PREFIX
 from coalmine.monitor.project.context import Monitor
 from coalmine.monitor.views import runs
-from coalmine.monitor.views.cases import KINDS, CaseGrid, Reliability, estimate_reliability, read_case_grid
+from coalmine.monitor.views.case_states import KINDS, CaseKind
+from coalmine.monitor.views.cases import CaseGrid, Reliability, estimate_reliability, read_case_grid
 from coalmine.monitor.views.view import View
 
 MOST_ROWS = 40
-MEANINGS = {
-    "broken": "passed, and now fails",
+MEANINGS: dict[CaseKind, str] = {
+    "broken": "passed before, and fails now",
     "always failing": "never passed",
+    "suspect": "has just begun to fail",
     "flaky": "fails now and then",
     "recovered": "failed for a while",
+    "too few runs": "too early to say",
     "steady": "passes reliably",
+    "not run": "has no recent result",
+    "removed": "is no longer in the suite",
 }
 
 
@@ -41,22 +46,23 @@ def show(monitor: Monitor) -> None:
             explain_no_runs(reader)
         return
     if grid.cases:
-        kinds = Counter(case.kind for case in grid.cases)
-        parts.show("stats", [(kind.capitalize(), Cell(f"{kinds[kind]:,}", MEANINGS[kind])) for kind in KINDS])
+        kinds = Counter(case.state.kind for case in grid.cases)
+        shown = [kind for kind in KINDS if kinds[kind] or kind in ("broken", "flaky", "steady")]
+        parts.show("stats", [(kind.capitalize(), Cell(f"{kinds[kind]:,}", MEANINGS[kind])) for kind in shown])
         worst = f"The worst {MOST_ROWS} of {len(grid.cases):,}" if len(grid.cases) > MOST_ROWS else "The worst first"
-        parts.show("heading", f"Pass rate by {noun}", f"{worst}. A blank had no graded run.")
+        parts.show("heading", f"Pass rate by {noun}", f"{worst}. A blank means that no run was graded.")
         parts.show_chart(_plot_heat_map(reader, view, grid), "heat-map", f"Pass rate by {noun} and time")
     left, right = st.columns([3, 2], gap="medium")
     with left:
         table = tables.tabulate_cases(
             grid.cases, view.source, reader.zone, lambda key: reader.link_to("runs", case=key)
         )
-        parts.show_table(
-            table, f"{noun.capitalize()}s", "A spell of failures, such as an outage, does not count as flaky."
-        )
+        aside = "A state goes by the last two weeks or more, whatever the time range. The figures are for the range."
+        parts.show_table(table, f"{noun.capitalize()}s", aside)
     with right:
         aside = f"Of k tries at a {noun}, pass@k needs one to pass and pass^k all. n counts {noun}s."
         parts.show_table(_tabulate_reliability(trials), "Reliability", aside)
+    parts.show("key")
 
 
 def _plot_heat_map(reader: Reader, view: View, grid: CaseGrid) -> charts.Figure:
@@ -87,7 +93,10 @@ def _plot_heat_map(reader: Reader, view: View, grid: CaseGrid) -> charts.Figure:
         "colorscale": colours.PASSING,
         "colorbar": {"tickformat": ".0%", "thickness": 10, "len": 160, "lenmode": "pixels", "y": 1, "yanchor": "top"},
     }
-    names = [charts.escape_text(case.case_key or "(none)", 36) for case in shown]
+    names = [
+        charts.escape_text(case.case_key or "(none)", 28) + (" (removed)" if case.state.kind == "removed" else "")
+        for case in shown
+    ]
     yaxis = {"tickvals": heat["y"], "ticktext": names, "autorange": "reversed", "showgrid": False, "zeroline": False}
     xaxis = charts.build_time_axis(view, reader.zone) | {
         "range": [charts.format_local_time(at, reader.zone) for at in (starts[0], starts[-1])]

@@ -1,8 +1,6 @@
 """The dashboard page Now: whether anything is wrong, and how the scores have moved."""
 
 from dataclasses import replace
-from datetime import UTC, datetime
-from math import ceil
 
 import streamlit as st
 
@@ -11,35 +9,38 @@ from coalmine.app.dashboard import charts, parts
 from coalmine.app.dashboard.nothing_yet import explain_no_runs
 from coalmine.app.dashboard.reader import Reader, open_page
 from coalmine.app.dashboard.version_charts import show_version_charts
-from coalmine.app.display.cells import format_label, make_estimate_cell
-from coalmine.app.display.tables import list_incident_tags
+from coalmine.app.display.cells import format_label, localise_times, make_cost_cell, make_estimate_cell
+from coalmine.app.display.incident_tables import list_incident_tags, localise_incident
 from coalmine.core.words import format_duration
 from coalmine.monitor.project.context import Monitor
-from coalmine.monitor.views.incident import describe_cause, describe_suspect
-from coalmine.monitor.views.now import Overview, read_overview
-from coalmine.monitor.views.status import AgentStatus
+from coalmine.monitor.views.incident_list import describe_cause, describe_suspect
+from coalmine.monitor.views.now import AgentCard, Overview, read_overview
 from coalmine.monitor.views.timeline import Series
 
-REFRESH_SECONDS = 15
 MOST_INCIDENTS = 5
 
 
 def show(monitor: Monitor) -> None:
     """Show every agent's state, the open incidents and the chosen agent's charts, and keep them refreshed."""
-    st.fragment(_show_overview, run_every=REFRESH_SECONDS)(open_page(monitor, "Now"))
+    reader = open_page(monitor, "Now")
+    st.fragment(_show_overview, run_every=None if reader.until else parts.REFRESH_SECONDS)(reader)
 
 
 def _show_overview(reader: Reader) -> None:
     with parts.show_faults():
         seen = read_overview(reader.monitor, reader.build_view())
-        cards = [_build_card(reader, agent, seen) for agent in seen.status.agents]
-        parts.show("agents", cards, f"{seen.status.at.astimezone(reader.zone):%H:%M:%S %Z}")
-        with st.container(gap="xsmall") if seen.status.incidents else st.empty():
+        cards = [_build_card(reader, agent, seen) for agent in seen.agents]
+        if reader.until:
+            parts.show("note", f"This is how things stood at {reader.format_time(reader.until)}, not now.", "info")
+        parts.show("agents", cards, None if reader.until else f"{seen.at.astimezone(reader.zone):%H:%M:%S %Z}")
+        with st.container(gap="xsmall") if seen.incidents or seen.silenced else st.empty():
             _show_incidents(reader, seen)
         if not seen.timeline.periods:
             explain_no_runs(reader)
             return
-        seen = _hold_still(seen)
+        if len(cards) > 1 or seen.incidents:
+            parts.show("heading", f"{reader.agent}: {reader.source} runs")
+        seen = replace(seen, timeline=charts.hold_still(seen.timeline))
         main, beside = st.columns([11, 9], gap="medium")
         with main:
             _show_scores(reader, seen)
@@ -47,17 +48,7 @@ def _show_overview(reader: Reader) -> None:
             _show_small_charts(reader, seen)
         if seen.timeline.totals.decided:
             show_version_charts(seen.versions, height=240)
-
-
-def _hold_still(seen: Overview) -> Overview:
-    """Round the end of the time range up, so that a chart's right edge moves in steps and not at each refresh.
-
-    Streamlit draws a chart anew if anything in it differs.
-    """
-    view = seen.timeline.view
-    step = view.choose_step(400)
-    edge = datetime.fromtimestamp(ceil(view.until.timestamp() / step) * step, UTC)
-    return replace(seen, timeline=replace(seen.timeline, view=replace(view, until=edge)))
+        parts.show("key")
 
 
 def _show_without_zoom(chart: charts.Figure, key: str, alt: str) -> None:
@@ -65,38 +56,38 @@ def _show_without_zoom(chart: charts.Figure, key: str, alt: str) -> None:
     parts.show_chart(chart, key, alt)
 
 
-def _build_card(reader: Reader, agent: AgentStatus, seen: Overview) -> dict[str, object]:
-    last_runs = (
-        f"Last {each.source} run {format_duration(abs(seen.status.at - each.last_run_at))} ago."
-        for each in agent.sources
-        if each.last_run_at
-    )
+def _build_card(reader: Reader, agent: AgentCard, seen: Overview) -> dict[str, object]:
+    last_runs = (f"Last {it} run {format_duration(abs(seen.at - at))} ago." for it, at in agent.last_runs.items())
+    is_plain = agent.state in ("healthy", "firing")  # an open incident has a card of its own
     return {
         "name": agent.name,
         "state": agent.state,
-        # An open incident has a card of its own.
-        "note": agent.note if agent.state in ("learning", "suspect", "stale") else " ".join(last_runs),
+        "note": " ".join(last_runs) if is_plain else localise_times(agent.note, reader.zone, seen.at),
         "href": reader.link_to("", agent=agent.name, source=None),
         "chosen": agent.name == reader.agent,
     }
 
 
 def _show_incidents(reader: Reader, seen: Overview) -> None:
-    now = seen.status.at
-    incidents = seen.status.incidents
-
     def rank(incident: Incident) -> tuple[bool, bool]:
         """Put pages before notices, and within each, those that nobody has muted first."""
-        return incident.severity != "page", incident.is_muted(now)
+        return incident.severity != "page", incident.is_muted(seen.at)
 
-    for incident in sorted(incidents, key=rank)[:MOST_INCIDENTS]:
-        since = f"began {format_duration(abs(now - incident.onset_at))} ago"
-        link = reader.link_to_incident(incident.id)
-        suspect, evidence = describe_suspect(incident) or ("", "")
-        tags = list_incident_tags(incident, now)
-        parts.show("incident", incident.summary, tags, suspect, evidence or describe_cause(incident), since, link)
-    if len(incidents) > MOST_INCIDENTS:
-        parts.show("note", f"{len(incidents) - MOST_INCIDENTS} more are open. Incidents lists them all.")
+    for incident in sorted(seen.incidents, key=rank)[:MOST_INCIDENTS]:
+        shown = localise_incident(incident, reader.zone)
+        suspect, evidence = describe_suspect(shown) or ("", describe_cause(shown))
+        _show_incident(reader, seen, shown, suspect, evidence)
+    if len(seen.incidents) > MOST_INCIDENTS:
+        parts.show("note", f"{len(seen.incidents) - MOST_INCIDENTS} more are open. The Incidents page lists them all.")
+    for incident in seen.silenced:
+        warning = "Its silence still holds. If this trouble comes back, nobody is told until the silence ends."
+        _show_incident(reader, seen, localise_incident(incident, reader.zone), "", warning)
+
+
+def _show_incident(reader: Reader, seen: Overview, incident: Incident, suspect: str, evidence: str) -> None:
+    since = f"began {format_duration(abs(seen.at - incident.onset_at))} {'earlier' if reader.until else 'ago'}"
+    tags = list_incident_tags(incident, seen.at, reader.zone)
+    parts.show("incident", incident.summary, tags, suspect, evidence, since, reader.link_to_incident(incident.id))
 
 
 def _show_scores(reader: Reader, seen: Overview) -> None:
@@ -118,11 +109,11 @@ def _show_scores(reader: Reader, seen: Overview) -> None:
 
 def _show_small_charts(reader: Reader, seen: Overview) -> None:
     line = seen.timeline
-    judge = next(agent.judge for agent in seen.status.agents if agent.name == reader.agent)
-    no_judge = "" if judge else "Set judge.model to have a model grade runs."
+    judge = seen.judge
+    no_judge = "" if judge else "Set `judge.model` to have a model grade runs."
     no_anchors = no_judge or "The judge has not been checked in this time range."
-    score_name = "Judge score, uncalibrated" if judge and judge.doubt else "Judge score"
-    agreement_name = "Judge agreement, drifting" if judge and judge.drifting else "Judge agreement, last check"
+    score_name = f"Judge score ({judge.state})" if judge and judge.state != "calibrated" else "Judge score"
+    agreement_name = "Judge agreement, last check"
     panels: list[tuple[str, Series, str]] = [
         (score_name, line.build_series("judge"), no_judge),
         (agreement_name, seen.agreement, no_anchors),
@@ -132,7 +123,10 @@ def _show_small_charts(reader: Reader, seen: Overview) -> None:
     for row in (panels[:2], panels[2:]):
         for column, (name, series, advice) in zip(st.columns(2), row, strict=True):
             with column, st.container(gap="xsmall"):
-                parts.show("stat", name, make_estimate_cell(series.metric, series.overall), series.metric)
+                cell = make_estimate_cell(series.metric, series.overall)
+                parts.show(
+                    "stat", name, make_cost_cell(line.totals) if series.metric == "cost" else cell, series.metric
+                )
                 if series.points:
                     chart = charts.plot_over_time([series], line.view, reader.zone, height=145)
                     _show_without_zoom(chart, series.metric, f"{name} over time")

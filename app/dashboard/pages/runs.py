@@ -13,6 +13,7 @@ from coalmine.app.dashboard.run_card import build_run_card, tag_outcome
 from coalmine.app.display import tables
 from coalmine.app.display.cells import Cell, Table, make_tag, make_time_cell, make_value_cell, shorten_version
 from coalmine.app.display.html import to_text
+from coalmine.core.errors import InputError
 from coalmine.core.grade import NOT_DETERMINISTIC
 from coalmine.core.run import AgentRun
 from coalmine.core.words import format_count, quote
@@ -20,7 +21,8 @@ from coalmine.monitor.judge import anchors
 from coalmine.monitor.project.context import Monitor
 from coalmine.monitor.views import runs
 from coalmine.monitor.views.lookup import parse_kind
-from coalmine.monitor.views.view import View
+from coalmine.monitor.views.transcript import list_steps
+from coalmine.monitor.views.view import SOURCES, View
 from coalmine.store.runs.search import OUTCOMES, Found, Place, Wanted
 
 FILTERS = ("q", "outcome", "case", "commit", "model", "user", "kind", "before")
@@ -38,27 +40,29 @@ def show(monitor: Monitor) -> None:
         _show_session(reader, session_id)
         return
     view = reader.build_view()
-    wanted = _choose_filters(monitor, view)
+    _show_filters(monitor, view)
+    wanted = _read_wanted()
     before = Place.from_cursor(st.query_params.get("before", ""))
     found = runs.find(monitor, view, wanted, before)
     if found.runs or wanted != Wanted() or before:
+        _point_to_other_sources(reader, wanted)
         _show_list(reader, found)
         _show_paging(reader, view, wanted, found)
     else:
         explain_no_runs(reader)
 
 
-def _choose_filters(monitor: Monitor, view: View) -> Wanted:
-    """Show the search box and the filters, and return what they ask for."""
+def _show_filters(monitor: Monitor, view: View) -> None:
+    """Show the search box and the filters, whose values are kept in the URL."""
     known = runs.read_filters(monitor, view)
     columns = st.columns([3, 2, 2, 2, 2, 2])
     st.session_state.q = st.query_params.get("q", "")
-    hint = "Words of a run, or its id"
-    text = columns[0].text_input("Search", key="q", placeholder=hint, on_change=copy_to_url, args=("q", "before"))
+    hint = 'Words, a "phrase" or an id'
+    columns[0].text_input("Search", key="q", placeholder=hint, on_change=copy_to_url, args=("q", "before"))
     st.session_state.user = st.query_params.get("user", "")
     hint = "Id, e-mail or phone"
-    user = columns[1].text_input("User", key="user", placeholder=hint, on_change=copy_to_url, args=("user", "before"))
-    if kinds := parse_kind(st.query_params.get("kind")):
+    columns[1].text_input("User", key="user", placeholder=hint, on_change=copy_to_url, args=("user", "before"))
+    if st.query_params.get("kind"):
         st.button("Only one kind of failure", icon=":material/close:", on_click=set_in_url, args=({"kind": None},))
     boxes = [
         ("Outcome", "outcome", list(OUTCOMES)),
@@ -66,14 +70,34 @@ def _choose_filters(monitor: Monitor, view: View) -> Wanted:
         ("Commit", "commit", known.versions),
         ("Model version", "model", known.model_versions),
     ]
-    chosen = []
     for column, (label, name, options) in zip(columns[2:], boxes, strict=True):
         with column:
-            chosen.append(choose(label, name, options, resets=("before",)))
-    result, case_key, version, model = chosen
+            choose(label, name, options, resets=("before",))
+
+
+def _read_wanted() -> Wanted:
+    """Return what the filters in the URL ask for."""
+    asked = {name: st.query_params.get(name) or None for name in FILTERS}
+    if asked["outcome"] and asked["outcome"] not in OUTCOMES:
+        raise InputError(f"There is no outcome called {asked['outcome']!r}. Choose another.")
+    user = (asked["user"] or "").strip()
     return Wanted(
-        result, case_key, version, model, text.strip(), user_ids=(user.strip(),) if user.strip() else (), kinds=kinds
+        outcome=asked["outcome"],
+        case_key=asked["case"],
+        version=asked["commit"],
+        model_version=asked["model"],
+        text=(asked["q"] or "").strip(),
+        user_ids=(user,) if user else (),
+        kinds=parse_kind(asked["kind"]),
     )
+
+
+def _point_to_other_sources(reader: Reader, wanted: Wanted) -> None:
+    """Say if the text or the user that is searched for also occurs in another source."""
+    views = (replace(reader, source=source).build_view() for source in SOURCES if source != reader.source)
+    for source in runs.list_sources_with_matches(reader.monitor, views, wanted):
+        link = reader.link_to("runs", source=source, q=wanted.text, user=next(iter(wanted.user_ids), None))
+        parts.show("hint", f"There are matches in the {source} runs.", Cell("Show them", href=link))
 
 
 def _show_list(reader: Reader, found: Found) -> None:
@@ -83,7 +107,7 @@ def _show_list(reader: Reader, found: Found) -> None:
             _make_start_cell(reader, run, run.started_at, filters),
             tag_outcome(run),
             (run.segment if run.source == "traffic" else run.task_id) or "–",
-            Cell(quote(to_text(run.input or ""))[:140], quote(_explain_failure(run))[:140]),
+            Cell(quote(_read_request(run))[:140], quote(_explain_failure(run))[:140]),
             Cell(shorten_version(run.version or "–"), number=True, exported={"": run.version}),
             make_value_cell("latency", run.latency_ms),
             make_value_cell("cost", run.cost_usd),
@@ -108,6 +132,12 @@ def _show_list(reader: Reader, found: Found) -> None:
         else "No run matches. Try fewer filters or a longer time range."
     )
     parts.show_table(Table("Runs", columns, rows, empty), "Newest first")
+
+
+def _read_request(run: AgentRun) -> str:
+    """Return the run's input or, if that is a whole chat, the last thing that the user said in it."""
+    asked = [step.said for step in list_steps(run, 0) if step.speaker == "User"]
+    return to_text(run.input if isinstance(run.input, str) else asked[-1] if asked else "")
 
 
 def _make_start_cell(reader: Reader, run: AgentRun, at: datetime, filters: dict[str, str | None]) -> Cell:
@@ -144,7 +174,15 @@ def _show_paging(reader: Reader, view: View, wanted: Wanted, found: Found) -> No
 
 
 def _show_run(reader: Reader, run: AgentRun) -> None:
-    st.button("All runs", icon=":material/arrow_back:", type="tertiary", on_click=set_in_url, args=({"run": None},))
+    with st.container(horizontal=True, horizontal_alignment="distribute"):
+        st.button("All runs", icon=":material/arrow_back:", type="tertiary", on_click=set_in_url, args=({"run": None},))
+        hint = "The next older run that matches the filters of the list"
+        st.button(
+            "Next run",
+            icon=":material/arrow_forward:",
+            help=hint,
+            on_click=parts.make_callback(_open_next, reader, run),
+        )
     parts.show_refusal()
     left, right = st.columns([2, 1], gap="medium")
     with right:
@@ -153,6 +191,17 @@ def _show_run(reader: Reader, run: AgentRun) -> None:
     with left:
         title = " · ".join(filter(None, (run.task_id or run.segment, f"{run.source} run {run.id}")))
         parts.show("run", build_run_card(reader, run, title, with_judge=with_judge))
+
+
+def _open_next(reader: Reader, run: AgentRun) -> None:
+    source = str(run.source)
+    found = runs.find_next(reader.monitor, replace(reader, source=source).build_view(), _read_wanted(), str(run.id))
+    if found.runs:
+        set_in_url({"run": found.runs[0].id, "source": source})
+    elif found.stopped_at:  # the list can search further back
+        set_in_url({"run": None, "source": source, "before": found.stopped_at.to_cursor()})
+    else:
+        raise InputError("This is the last run that matches the filters in this time range.")
 
 
 def _show_session(reader: Reader, session_id: str) -> None:
@@ -175,7 +224,7 @@ def _show_session(reader: Reader, session_id: str) -> None:
 def _offer_labels(reader: Reader, run: AgentRun) -> bool:
     """Show the buttons that label the run. Return whether the judge's verdict may be shown."""
     parts.show(
-        "heading", "Label", "Did the agent do well? A labelled run becomes an anchor, which keeps the judge honest."
+        "heading", "Label", "Did the agent do well? A labelled run becomes an anchor, which is used to check the judge."
     )
     with st.container(horizontal=True):
         for label, icon in (("pass", "check"), ("fail", "close")):
@@ -185,6 +234,9 @@ def _offer_labels(reader: Reader, run: AgentRun) -> bool:
                 type="primary" if run.label == label else "secondary",
                 on_click=parts.make_callback(anchors.label, reader.monitor, reader.agent, run.id, label),
             )
+        if run.label:
+            remove = parts.make_callback(anchors.remove_label, reader.monitor, reader.agent, run.id)
+            st.button("Remove the label", type="tertiary", on_click=remove)
     if run.label:
         parts.show("note", f"Labelled {run.label}.")
         return True

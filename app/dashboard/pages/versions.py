@@ -14,6 +14,7 @@ from coalmine.app.display.cells import (
     Table,
     capitalise,
     format_label,
+    format_value,
     make_change_cell,
     make_estimate_cell,
     make_time_cell,
@@ -42,8 +43,9 @@ def show(monitor: Monitor) -> None:
         parts.show_table(
             _tabulate_versions(reader, kind, found[KINDS[kind]][::-1]),
             f"{_name_kind(kind)}s",
-            "The last to appear first.",
+            "The last to appear comes first.",
         )
+    parts.show("key")
 
 
 def _name_kind(kind: str) -> str:
@@ -51,7 +53,7 @@ def _name_kind(kind: str) -> str:
 
 
 def _compare(reader: Reader, view: View, found: dict[VersionKind, list[Version]]) -> None:
-    parts.show("heading", "Compare two", f"Paired, on the {tables.name_case_key(view.source)}s that both ran.")
+    parts.show("heading", "Compare two", f"The verdict goes by the {tables.name_case_key(view.source)}s that both ran.")
     columns = st.columns([1, 2, 2])
     with columns[0]:
         kind = choose("Kind", "by", list(KINDS), "commit", words=_name_kind, resets=("a", "b")) or "commit"
@@ -69,17 +71,12 @@ def _compare(reader: Reader, view: View, found: dict[VersionKind, list[Version]]
     _show_conclusion(
         comparison, shorten_version(before), shorten_version(after), tables.name_case_key(view.source), kind
     )
+    parts.show_table(tables.tabulate_comparison(comparison, view.source, "Before", "After"), "Every metric")
     if comparison.shared:
-        left, right = st.columns(2, gap="medium")
-        with left:
-            parts.show_table(
-                tables.tabulate_differences(comparison.differences.values(), "Before", "After"), "Every metric"
-            )
-        with right:
-            table = tables.tabulate_shifts(
-                comparison.shifts, view.source, lambda key: reader.link_to("runs", case=key, **{kind: after})
-            )
-            parts.show_table(table, "Lost and gained")
+        table = tables.tabulate_shifts(
+            comparison.shifts, view.source, lambda key: reader.link_to("runs", case=key, **{kind: after})
+        )
+        parts.show_table(table, "Lost and gained")
 
 
 def _show_conclusion(comparison: Comparison, before: str, after: str, noun: str, kind: str) -> None:
@@ -92,9 +89,11 @@ def _show_conclusion(comparison: Comparison, before: str, after: str, noun: str,
         words = f"{conclusion.capitalize()} between {before} and {after}"
     aside = f"They have no graded {noun} in common."
     if passing.change.n:
-        aside = (
-            f"Pass rate {cell.text} (95% interval {cell.aside}) on {format_count(passing.change.n, f'shared {noun}')}."
-        )
+        shared = format_count(passing.change.n, noun)
+        aside = f"On the {shared} that both ran: {cell.text} (95% interval {cell.aside})."
+    if (plain := comparison.plain["pass_rate"]).change.n:
+        old, new = (format_value("pass_rate", value) for value in (plain.before, plain.after))
+        aside = f"The pass rate went from {old} to {new}. {aside}"
     if comparison.unshared:
         aside += f" Left out: {format_count(comparison.unshared, noun)} that only one of them ran."
     tone = TONES.get(conclusion, "idle")

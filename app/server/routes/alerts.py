@@ -12,8 +12,8 @@ from coalmine.collectors.files.json_values import clean_text
 from coalmine.core.errors import InputError, NotFound
 from coalmine.monitor.alerting import actions
 from coalmine.monitor.project.context import Monitor
-from coalmine.monitor.views.incident import find_incident
 from coalmine.monitor.views.incident_json import describe_incident
+from coalmine.monitor.views.incident_list import find_incident
 
 MOST_ALERTS = 1000
 

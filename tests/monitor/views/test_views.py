@@ -12,7 +12,8 @@ from coalmine.monitor.judge import anchors
 from coalmine.monitor.views import runs
 from coalmine.monitor.views.cases import estimate_reliability, read_case_grid
 from coalmine.monitor.views.cost import read_costs
-from coalmine.monitor.views.incident import find_incident, list_incidents, read_setting
+from coalmine.monitor.views.incident import read_setting
+from coalmine.monitor.views.incident_list import find_incident, list_incidents
 from coalmine.monitor.views.judge import read_judging
 from coalmine.monitor.views.now import read_overview
 from coalmine.monitor.views.timeline import read_named_series, read_timeline
@@ -41,7 +42,7 @@ def test_every_view_tells_the_same_story_of_a_bad_commit(monitor, clock):
     assert [point.estimate.value for point in passing.points] == [1] * 40 + [5 / 8] * 6
     assert (len(passing.stretches), passing.overall.n) == (1, 46 * 8)
     assert seen.timeline.marks == [(onset, "commit", "bbb2222")]
-    assert (seen.status.agents[0].state, seen.last_round.passes) == ("firing", 5)
+    assert (seen.agents[0].state, seen.last_round.passes) == ("firing", 5)
     assert seen.baselines["pass_rate"] > 0.95
 
     (incident,) = list_incidents(monitor)
@@ -63,7 +64,7 @@ def test_every_view_tells_the_same_story_of_a_bad_commit(monitor, clock):
     assert [compared.differences[it].conclusion for it in ("pass_rate", "cost")] == ["worse", "no evidence of a change"]
     assert sorted(shift.case.case_key for shift in compared.shifts) == CASES[:3]
 
-    kinds = [(case.case_key, case.kind, case.broken_since) for case in read_case_grid(monitor, view).cases]
+    kinds = [(case.case_key, case.state.kind, case.state.broken_since) for case in read_case_grid(monitor, view).cases]
     assert kinds == [(it, "broken", onset) for it in CASES[:3]] + [(it, "steady", None) for it in CASES[3:]]
     assert read_named_series(monitor, view, "truth").overall.value == pytest.approx(350 / 368)
 
