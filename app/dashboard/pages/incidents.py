@@ -27,7 +27,7 @@ def _show_list(reader: Reader) -> None:
             advice = "When a protected metric gets worse, it is listed here and sent to your channels. To try them:"
             parts.show("empty", "No incidents so far", advice, "coalmine alerts test")
         else:
-            advice = "No channel is set up, so an incident would be listed here but sent to nobody. Add one to coalmine.yaml:"
+            advice = "No channel is set up, so an incident would be sent to nobody. Add one to coalmine.yaml:"
             parts.show(
                 "empty", "No incidents so far", advice, "notify:\n  - apprise: https://hooks.slack.com/services/…"
             )

@@ -43,7 +43,7 @@ BARE = NOTHING_KNOWN | {"source": "traffic", "tool_calls": (), "grades": {}}
     ("changes", "age", "expected"),
     [
         (None, 0, {"now": "travel has no runs yet", "incident": "No incidents so far", "report": "no runs in either"}),
-        ({}, 0, {"now": "100% 20.7% to 100%, n = 1", "versions": "Comparing needs two", "cases": "Steady 1"}),
+        ({}, 0, {"now": "100% 20.7% to 100%, n = 1", "versions": "Comparing needs two", "cases": "Too few runs 1"}),
         (BARE, 1, {"cost": "Cost per run unknown", "runs": "Newest first", "judge": "has no judge"}),
         (
             {"status": "skipped", "grades": {}},
@@ -105,7 +105,7 @@ def test_trouble_in_traffic_is_shown_on_the_canaries_that_share_it(make_monitor,
         )
     live(monitor, clock, 3, broken=CASES[:1])
     whole, own = (words_on(open_page(monitor, "incident", id=id)) for id in ("i1", "a1"))
-    assert whole.startswith("firing traffic fell")
+    assert "firing traffic fell Since" in whole
     assert ("Cases that broke" in whole, "differs" in whole, "Cases that broke" in own) == (True, True, False)
 
 
@@ -176,7 +176,7 @@ def test_a_named_criterion_has_a_chart_and_a_conversation_shows_its_speakers(mak
     [choice] = [box for box in page.selectbox if box.label.startswith("Calibration")]
     assert "--criterion polite" in words_on(choice.select("judge.polite").run())
     shown = words_on(open_page(monitor, "runs", run="r"))
-    assert "User: Hi Agent: <b>Which day?</b> User: Friday Retrieved texts Policy" in shown
+    assert "Retrieved texts Policy User Hi Agent <b>Which day?</b> User Friday Tool calls search" in shown
 
 
 def test_a_session_shows_each_turn_once_however_its_runs_divide_it(make_monitor, clock):

@@ -14,7 +14,7 @@ from coalmine.app.display.cells import (
     make_estimate_cell,
     shorten_version,
 )
-from coalmine.app.display.html import LONGEST, render_part, to_text
+from coalmine.app.display.html import LONGEST, render_part
 from coalmine.app.display.spreadsheet import to_csv
 from coalmine.evals.stats.compare import Difference
 from coalmine.evals.stats.intervals import UNKNOWN, Estimate, estimate_rate
@@ -99,6 +99,7 @@ def test_only_a_full_hash_is_shortened():
 
 
 def test_huge_values_and_long_tables_are_cut_and_say_so():
-    assert "1,000,000 characters" in to_text("x" * 1_000_000)[LONGEST : LONGEST + 100]
+    shown, rest = render_part("words", "z" * 1_000_000).split("Show the other 980,000 characters")
+    assert (shown.count("z"), rest.count("z")) == (LONGEST, 980_000)
     shown = render_part("table", Table("", ["Name"], [["row"]] * 5), 2)
     assert (shown.count("<td"), "The first 2 of 5 rows." in shown) == (2, True)

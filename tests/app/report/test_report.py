@@ -45,8 +45,8 @@ def test_the_report_tells_a_change_from_noise_and_names_its_cause(make_monitor, 
         "1 incident paged (1 commit); 1 still open.",
     ]
     compared = {row[0]: row[1:] for row in rows(report, "What changed")}
-    assert compared["Pass rate"] == ["100%", "87.5%", "−12.5 points", "worse"]
-    assert compared["Cost per run"][-1] == "no evidence of a change"
+    assert compared["Pass rate"] == ["100%", "87.5%", "−12.5 points", "worse", "−12.5 points"]
+    assert compared["Cost per run"][3] == "no evidence of a change"
     assert [row[:2] for row in rows(report, "Best and worst")] == [["Best", "aaa1111"], ["Worst", "bbb2222"]]
     assert [row[0] for row in rows(report, "Flaky")] == ["case-7"]
     assert [(row[0], row[2], row[4]) for row in rows(report, "Incidents")] == [("firing", "commit", "2 days so far")]
