@@ -87,7 +87,7 @@ class Incident:
             passed = {name: at if at and at <= moment else None for name, at in times.items()}
             return replace(alert, **passed, silenced_until=None)  # type: ignore[arg-type]
 
-        fired = tuple(rewind_alert(alert) for alert in self.alerts if alert.fired_at <= moment)
+        fired = tuple(rewind_alert(alert) for alert in self.alerts if alert.fired_at < moment)
         return replace(self, alerts=fired) if fired else None
 
 

@@ -35,7 +35,7 @@ STYLE = """
 [data-testid=stElementContainer]:has(.log-out) {
   position: fixed; top: 1.1rem; right: 3.5rem; z-index: 999991; width: auto;
 }
-@media (min-width: 90rem) {  /* beside the navigation, where it takes no room and never scrolls away */
+@media (min-width: 80rem) {  /* beside the navigation, where it takes no room and never scrolls away */
   [data-testid=stElementContainer]:has(.simulated) {
     position: fixed; top: 1.2rem; right: 4rem; z-index: 999991; width: auto;
   }

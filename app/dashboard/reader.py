@@ -208,7 +208,7 @@ def choose_end(monitor: Monitor, zone: ZoneInfo) -> datetime | None:
 
 def pin(until: datetime | None) -> None:
     """Make the time range end at this moment, or with None follow the present."""
-    set_in_url({"until": until and _format_stamp(until)})
+    set_in_url({"until": _format_stamp(until) if until else None})
 
 
 def _format_stamp(moment: datetime) -> str:

@@ -163,7 +163,7 @@ def _recall_health(monitor: Monitor, agent: str, question: str, at: datetime) ->
         (),
         count,
         last,
-        any(notice.fired_at <= at and notice.resolved_at != at for notice in notices),
+        any(notice.fired_at < at and notice.resolved_at != at for notice in notices),
         _describe_failure(monitor, agent, question, last, at),
         _is_overdue(monitor, agent, last, at),
     )

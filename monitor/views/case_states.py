@@ -95,8 +95,9 @@ def _follow_alert(state: CaseState, periods: Sequence[CasePeriod], alert: Alert)
     if periods[0].first_at > (alert.resolved_at or alert.fired_at).timestamp():
         return state  # the alert is about the case as it was before an edit
     if alert.state == "firing":
-        is_known = state.kind in ("broken", "always failing")
-        return replace(state if is_known else _break_at(periods, alert.onset_at), is_in_alert=True)
+        return replace(
+            state if state.kind == "always failing" else _break_at(periods, alert.onset_at), is_in_alert=True
+        )
     return CaseState("recovered") if state.kind == "steady" and not alert.accepted_at else state
 
 

@@ -13,7 +13,7 @@ from coalmine.store.sums.spending import Spent
 from coalmine.store.sums.trends import Group, Named
 
 from .cost_splits import Splits, read_splits
-from .timeline import MOST_POINTS, Series, Timeline, compute_gap, make_period_point, make_series, read_timeline
+from .timeline import MOST_POINTS, Series, Timeline, compute_period_gap, make_period_point, make_series, read_timeline
 from .view import HOUR, View, floor_to_hour
 
 PERCENTILES = (50, 95, 99)
@@ -46,7 +46,7 @@ def read_costs(monitor: Monitor, view: View) -> Costs:
     by_period: dict[datetime, list[Named]] = defaultdict(list)
     for bucket in buckets:
         by_period[bucket.start or view.since].append(bucket)
-    gap = compute_gap(monitor, view, step)
+    gap = compute_period_gap(monitor, view, step)
     percentiles = {}
     for share in PERCENTILES:
         points = [

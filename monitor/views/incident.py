@@ -8,8 +8,8 @@ from statistics import fmean
 
 from coalmine.alerts.alert import Alert
 from coalmine.alerts.incident import ON_RUNS, Incident
-from coalmine.core.metrics import BEHAVIOUR, ROLLED_UP, Metric, find_metric
-from coalmine.core.outline import TOOL_ERRORS
+from coalmine.core.metrics import BEHAVIOUR, ROLLED_UP, TOOL_MIX, TOOL_USE_PREFIX, Metric, find_metric
+from coalmine.core.outline import TOOL_ERRORS, TOOL_PREFIX
 from coalmine.core.run import AgentRun
 from coalmine.evals.stats.intervals import Estimate
 from coalmine.evals.stats.steadiness import find_return
@@ -71,11 +71,15 @@ def read_setting(monitor: Monitor, alert: Alert) -> Setting | None:
     if alert.metric in ROLLED_UP:
         own = line.build_series(alert.metric)
     elif alert.metric in (TOOL_ERRORS, BEHAVIOUR):
-        own = read_outline_series(monitor, view, alert.series)
+        if (name := _name_series(monitor, view, alert)) is None:
+            return None
+        own = read_outline_series(monitor, view, name)
     else:
         own = read_named_series(monitor, view, alert.metric)
     recovered_at = find_recovery(monitor, alert)
-    return Setting(line, own, _list_broken_cases(monitor, view, alert, recovered_at), recovered_at)
+    return Setting(
+        line, own, _list_broken_cases(monitor, view, alert, find_metric(own.metric), recovered_at), recovered_at
+    )
 
 
 def find_recovery(monitor: Monitor, alert: Alert) -> datetime | None:
@@ -102,6 +106,16 @@ def find_recovery(monitor: Monitor, alert: Alert) -> datetime | None:
     return find_return(ending, fmean(good), fmean(bad)) if bad else None
 
 
+def _name_series(monitor: Monitor, view: View, alert: Alert) -> str | None:
+    """Return the metric whose values an alert gives. A notice of the mix of tools names its tool only in its words."""
+    if (alert.metric, alert.subject) != (BEHAVIOUR, TOOL_MIX):
+        return alert.series
+    earlier, later = _list_nearest_runs(monitor, view, alert, alert.onset_at)
+    called = {key for run in (*earlier, *later) for key in run.outline or () if key.startswith(TOOL_PREFIX)}
+    names = (TOOL_USE_PREFIX + key.removeprefix(TOOL_PREFIX) for key in called)
+    return max((name for name in names if f"{find_metric(name).label} " in alert.summary), key=len, default=None)
+
+
 def _make_view_around(monitor: Monitor, alert: Alert) -> View:
     now = monitor.now()
     source: str = alert.source
@@ -116,13 +130,14 @@ def _make_view_around(monitor: Monitor, alert: Alert) -> View:
     return View(alert.agent, source, alert.onset_at - margin, min(now, ended + margin / 2))
 
 
-def _list_broken_cases(monitor: Monitor, view: View, alert: Alert, recovered_at: datetime | None) -> list[BrokenCase]:
+def _list_broken_cases(
+    monitor: Monitor, view: View, alert: Alert, metric: Metric, recovered_at: datetime | None
+) -> list[BrokenCase]:
     """Return the cases that the alert names. If it names none, return those that got worse, the worst first."""
     has_lasted = alert.resolved_at is not None and alert.resolved_at > alert.fired_at
     end = (recovered_at or alert.resolved_at) if has_lasted else None
     earlier, later = _list_nearest_runs(monitor, replace(view, until=end or view.until), alert, alert.onset_at)
     mended = _list_nearest_runs(monitor, view, alert, recovered_at)[1] if recovered_at else []
-    metric = find_metric(alert.series)
     worse = 1 if metric.lower_is_better else -1
     if metric.is_behaviour and alert.before is not None and alert.after is not None:  # it may move either way
         worse = 1 if alert.after >= alert.before else -1

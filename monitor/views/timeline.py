@@ -112,7 +112,7 @@ def read_named_series(monitor: Monitor, view: View, metric: str) -> Series:
     rows = [row for row in rows if row.name == metric.removeprefix(SCORE_PREFIX)]
     points = (make_period_point(view, row.start, step, row.tally.rate) for row in rows if row.start)
     overall = Tally(*map(sum, zip(*(row.tally for row in rows), strict=True))).rate
-    return make_series(metric, points, compute_gap(monitor, view, step), overall)
+    return make_series(metric, points, compute_period_gap(monitor, view, step), overall)
 
 
 def read_outline_series(monitor: Monitor, view: View, name: str) -> Series:
@@ -122,7 +122,7 @@ def read_outline_series(monitor: Monitor, view: View, name: str) -> Series:
         periods = series.sum_runs(tx, view.scope, metric, step)
     points = (make_period_point(view, start, step, estimate_metric(metric, *sums)) for start, sums in periods.items())
     overall = estimate_metric(metric, *map(sum, zip((0, 0, 0), *periods.values(), strict=True)))
-    return make_series(name, points, compute_gap(monitor, view, step), overall)
+    return make_series(name, points, compute_period_gap(monitor, view, step), overall)
 
 
 def estimate_metric(metric: Metric, n: int, total: float, squares: float) -> Estimate:
@@ -138,6 +138,11 @@ def make_period_point(view: View, start: datetime, step: int, estimate: Estimate
 def compute_gap(monitor: Monitor, view: View, step: int) -> timedelta:
     """Return the shortest pause between two points that may break a chart's line."""
     return max(timedelta(seconds=step), 1.5 * monitor.config.agents[view.agent].schedule.interval)
+
+
+def compute_period_gap(monitor: Monitor, view: View, step: int) -> timedelta:
+    """Return `compute_gap` for points that fill whole periods. Regular rounds may leave a single period empty."""
+    return compute_gap(monitor, view, 2 * step)
 
 
 def make_series(metric: str, points: Iterable[Point], gap: timedelta, overall: Estimate) -> Series:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from operator import sub
 from typing import NamedTuple
 
@@ -80,7 +80,7 @@ class Week:
 def read_week(monitor: Monitor, until: datetime | None = None) -> Week:
     """Return the week up to `until` or now, compared with the week before. States are as they were at its end."""
     pinned_at, agents = until, monitor.config.agents
-    until = until or monitor.now()
+    until = (until or monitor.now()).astimezone(UTC)  # so that a week has 168 hours, also when the clocks change
     since = floor_to_hour(until - WEEK)  # so that no roll-up falls into both weeks
     views = [View(agent, it, since, until, pinned_at is not None) for agent in agents for it in ("canary", "traffic")]
     sources = [found for view in views if (found := _read_source_week(monitor, view))]

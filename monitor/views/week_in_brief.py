@@ -86,20 +86,19 @@ def describe_changes(seen: SourceWeek) -> str:
     if not seen.totals.decided:
         sentences.append("None of them was graded.")
     if by_mix := [find_metric(metric).label for metric in plain if comparison.is_due_to_mix(metric)]:
-        sentences.append(f"A different mix of {noun} explains most of the change in {' and '.join(by_mix)}.")
+        named = " and ".join(filter(None, (", ".join(by_mix[:-1]), by_mix[-1])))
+        sentences.append(f"A different mix of {noun} explains most of the change in {named}.")
     if plain and not comparison.shared:
         sentences.append(f"The two weeks have no {noun} in common.")
-    elif by_mix or _list_conclusions(paired) != _list_conclusions(plain):
+    elif by_mix:
         sentences.append(f"For the same mix of {noun}: {_list_changes(paired.values()) or 'no change beyond noise'}.")
+    elif hidden := [each for metric, each in paired.items() if each.conclusion != comparison.plain[metric].conclusion]:
+        sentences.append(f"For the same mix of {noun}, {_list_changes(hidden)}.")
     return " ".join(sentences)
 
 
 def _select_changes(differences: Mapping[str, Difference]) -> dict[str, Difference]:
     return {metric: each for metric, each in differences.items() if each.conclusion in ("worse", "better")}
-
-
-def _list_conclusions(changes: Mapping[str, Difference]) -> dict[str, str]:
-    return {metric: each.conclusion for metric, each in changes.items()}
 
 
 def _list_changes(changes: Iterable[Difference]) -> str:
@@ -115,9 +114,10 @@ def _describe_failures(seen: SourceWeek) -> Iterator[str]:
     """Yield a line for each of the kinds of failure that grew most."""
     for kind in choose_grown(seen.failures.kinds, seen.totals.runs, seen.runs_before)[:MOST_KINDS]:
         before = f", after {kind.before:,} of {seen.runs_before:,} the week before" if seen.runs_before else ""
+        title = quote(kind.title).removesuffix(".")
         yield (
             f"{'New failure' if kind.is_new else 'Failure'} in {seen.view.agent} {seen.view.source}: "
-            f"{quote(kind.title)}, in {kind.count:,} of {format_count(seen.totals.runs, 'run')}{before}."
+            f"{title}, in {kind.count:,} of {format_count(seen.totals.runs, 'run')}{before}."
         )
 
 

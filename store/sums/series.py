@@ -64,10 +64,11 @@ def sum_rounds(tx: Tx, scope: Scope, step: int) -> list[Group]:
         totals = Totals(*sums)
         if first_at < scope.since or last_at >= scope.until:
             c = select_as_rollups(scope.source).where(*scope.conditions, runs.c.round_id == id).subquery().c
-            inside = tx.execute(select(*(func.coalesce(func.sum(c[name]), 0) for name in Totals._fields))).one()
-            totals = Totals(*cast_like(Totals(), inside))
+            sums = [func.coalesce(func.sum(c[name]), 0) for name in Totals._fields]
+            last, *inside = tx.execute(select(func.coalesce(func.max(c.last_at), 0), *sums)).one()
+            totals, last_at = Totals(*cast_like(Totals(), inside)), datetime.fromtimestamp(last, UTC)
         if totals.runs or totals.skipped:
-            group = Group(totals, max(first_at, scope.since), min(last_at, scope.until))
+            group = Group(totals, max(first_at, scope.since), max(last_at, first_at, scope.since))
             periods[int(group.first_at.timestamp()) // step].append(group)
     return list(map(merge_groups, periods.values()))
 
@@ -95,16 +96,24 @@ def sum_cases(tx: Tx, scope: Scope, step: int) -> list[CasePeriod]:
 
 
 def sum_cases_by_round(tx: Tx, scope: Scope) -> list[CasePeriod]:
-    """Return each case's passes in each round, oldest first, without re-runs. It reads the runs, so keep it short."""
+    """Return each case's passes in each round, or in each minute of a long one, oldest first, without re-runs.
+
+    It reads the runs, so keep the scope short.
+    """
     c = select_as_rollups(scope.source).where(*scope.conditions, runs.c.rerun.is_(False)).subquery().c
-    return _sum_cases_by(tx, c, c.round_id)
+    return _sum_cases_by(tx, c, c.round_id, (c.first_at - c.first_at % 60).label("minute"))
 
 
-def _sum_cases_by(tx: Tx, c: Any, period: Any) -> list[CasePeriod]:
+def _sum_cases_by(tx: Tx, c: Any, *period: Any) -> list[CasePeriod]:
     first = func.min(c.first_at)
     sums = (cast(func.sum(column), BigInteger) for column in (c.passes, c.decided))
-    query = select(c.item, c.case_hash, first, func.max(c.last_at), *sums, period).group_by(period, c.item, c.case_hash)
-    return [CasePeriod(*row[:-1]) for row in tx.execute(query.having(func.sum(c.decided) > 0).order_by(first))]
+    query = select(c.item, c.case_hash, first, func.max(c.last_at), *sums, *period).group_by(
+        *period, c.item, c.case_hash
+    )
+    return [
+        CasePeriod._make(row[: -len(period)])
+        for row in tx.execute(query.having(func.sum(c.decided) > 0).order_by(first))
+    ]
 
 
 def average_case_scores(tx: Tx, agent: str, round_id: str) -> dict[str, float]:

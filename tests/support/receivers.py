@@ -42,14 +42,14 @@ class Receiver:
                 body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
                 receiver.requests.append(self.path)
                 receiver.answering.wait()
-                status = receiver.status
+                status, answer = receiver.answer(self.path, self.headers, body)
                 if status < 300 and body:
                     receiver.received.append(json.loads(body))
                 self.send_response(status)
-                for name, value in {"Content-Length": "2", **receiver.headers}.items():
+                for name, value in {"Content-Length": str(len(answer)), **receiver.headers}.items():
                     self.send_header(name, value)
                 self.end_headers()
-                self.wfile.write(b"ok")
+                self.wfile.write(answer)
 
             do_GET = do_POST
 
@@ -60,6 +60,9 @@ class Receiver:
         self._server.handle_error = lambda *_: None  # a sender that hung up
         self.port = self._server.server_port
         self.url = f"http://127.0.0.1:{self.port}"
+
+    def answer(self, path, headers, body):
+        return self.status, b"ok"
 
     def __enter__(self):
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()

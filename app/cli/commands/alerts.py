@@ -32,7 +32,7 @@ def print_alerts(
     now = monitor.now()
 
     def describe_state(alert: "Alert") -> str:
-        words = ["accepted" if alert.accepted_at else alert.state]
+        words: list[str] = ["accepted" if alert.accepted_at else alert.state]
         if alert.acknowledged_at and not alert.resolved_at:
             words.append("acknowledged")
         if alert.silenced_until and alert.is_silenced(now):

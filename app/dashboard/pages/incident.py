@@ -84,7 +84,7 @@ def _show_incident(monitor: Monitor, incident: Incident, asked: str) -> None:
     with st.container():  # it keeps the rest of the page in place
         parts.show_refusal()
     setting = read_setting(monitor, alert)
-    parts.show("glance", _list_key_figures(reader, shown), _make_cause_cell(incident))
+    parts.show("glance", _list_key_figures(reader, shown, setting), _make_cause_cell(incident))
     if setting:
         left, right = st.columns([3, 2], gap="medium")
         with left:
@@ -110,24 +110,25 @@ def _make_cause_cell(incident: Incident) -> Cell | None:
     why = incident.explanation
     named = f": {shorten_version(why.suspect)}" if why and why.suspect else ""
     confirmed = "An experiment has confirmed it. " if why and why.confirmed else ""
-    return Cell(capitalise(suspect[0]) + named, confirmed + capitalise(suspect[1]))
+    return Cell(capitalise(suspect[0]) + named, confirmed + suspect[1])
 
 
-def _list_key_figures(reader: Reader, incident: Incident) -> list[tuple[str, Cell]]:
+def _list_key_figures(reader: Reader, incident: Incident, setting: Setting | None) -> list[tuple[str, Cell]]:
     """List the figures at the top. The times and the duration all come from the same alerts, so they add up."""
     now, alert = reader.monitor.now(), incident.lead
+    metric = setting.series.metric if setting else alert.series
     stats = []
-    if alert.after is not None:
+    if alert.after is not None and (setting or alert.subject != TOOL_MIX):
         start = ""
         if alert.before is not None and alert.rule in ("drift", "outage", "improvement", "behaviour"):
-            start = f"{format_value(alert.series, alert.before)} → "
+            start = f"{format_value(metric, alert.before)} → "
         facts = [
             f"{alert.agent} {alert.source}",
-            alert.n and f"n = {alert.n:,} when it fired",
+            alert.n and f"n = {alert.n:,} in the alert",
             alert.cases and format_count(len(alert.cases), tables.name_case_key(alert.source)),
         ]
         aside = ", ".join(str(fact) for fact in facts if fact)
-        stats.append((format_label(alert.series), Cell(start + format_value(alert.series, alert.after), aside)))
+        stats.append((format_label(metric), Cell(start + format_value(metric, alert.after), aside)))
     noticed = "noticed at once"
     if alert.fired_at > alert.onset_at:
         noticed = f"noticed after {format_duration(alert.fired_at - alert.onset_at)}"
@@ -148,8 +149,7 @@ def _show_onset_chart(reader: Reader, alert: Alert, setting: Setting) -> None:
             "blank", f"No {line.view.source} runs around the onset have a {format_label(series.metric).lower()}."
         )
         return
-    is_comparable = alert.rule in ("drift", "outage", "behaviour") and alert.subject != TOOL_MIX
-    baseline = alert.before if is_comparable else None
+    baseline = alert.before if alert.rule in ("drift", "outage", "behaviour") else None
     chart = charts.plot_over_time([series], line.view, reader.zone, height=310, baseline=baseline, events=line)
     charts.mark_moment(chart, alert.onset_at, "Onset", colours.INCIDENT, reader.zone)
     parts.show_chart(chart, "onset", "The metric around the onset")
@@ -157,7 +157,7 @@ def _show_onset_chart(reader: Reader, alert: Alert, setting: Setting) -> None:
 
 def _show_evidence(incident: Incident, alert: Alert) -> None:
     why = incident.explanation
-    lists = [("What the alert says", alert.details)]
+    lists = [("What the alert said", alert.details)]
     link = None
     if why:
         lists = [
@@ -191,7 +191,7 @@ def _show_cases(reader: Reader, alert: Alert, setting: Setting) -> None:
         return
     noun = tables.name_case_key(alert.source)
     by_case = {case.case_key: case for case in cases}
-    is_share = not find_metric(alert.series).unit.is_amount
+    is_share = not find_metric(setting.series.metric).unit.is_amount
     spans = ["Before the onset", "Since the onset"]
     if setting.recovered_at:
         spans[1:] = [
@@ -201,7 +201,10 @@ def _show_cases(reader: Reader, alert: Alert, setting: Setting) -> None:
     rows = [
         [
             tables.make_case_cell(case.case_key, lambda key: reader.link_to("runs", case=key)),
-            *(make_estimate_cell(alert.series, it, bar=is_share) for it in (case.before, case.after, case.recovered)),
+            *(
+                make_estimate_cell(setting.series.metric, it, bar=is_share)
+                for it in (case.before, case.after, case.recovered)
+            ),
         ][: 1 + len(spans)]
         for case in cases
     ]
@@ -210,7 +213,7 @@ def _show_cases(reader: Reader, alert: Alert, setting: Setting) -> None:
     changed = "broke" if is_trouble else "changed"
     is_canary = alert.source == "canary"
     reruns = ", with re-runs" if is_canary else ""
-    aside = f"{format_label(alert.series)} in the {alert.source} runs nearest the onset{reruns}."
+    aside = f"{format_label(setting.series.metric)} in the {alert.source} runs nearest the onset{reruns}."
     parts.show_table(table, f"{noun.capitalize()}s that {changed}", aside)
     marked = (
         "The calls that differ are marked." if is_canary else "Calls to tools that only one of them used are marked."

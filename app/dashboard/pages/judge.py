@@ -32,7 +32,13 @@ def show(monitor: Monitor) -> None:
         parts.show("note", f"{reader.agent} has no anchor with the id {id}.", "warn")
     view = reader.build_view()
     criteria = read_criteria_series(monitor, view)
-    question = _choose_question(reader, view, criteria) if criteria else JUDGE
+    names = {JUDGE: "The rubric"} | {series.metric: _name_question(series.metric) for series in criteria}
+    question = JUDGE
+    if criteria:
+        with st.container(width=320):
+            question = (
+                choose("What the judge is asked", "question", list(names), JUDGE, words=names.__getitem__) or JUDGE
+            )
     seen = read_judging(monitor, view, question)
     health = seen.health
     if not (monitor.config.resolve_judge(reader.agent) or health.anchors or seen.ungraded.n):
@@ -63,23 +69,23 @@ def show(monitor: Monitor) -> None:
         _show_confusion_table(seen)
     with right:
         _show_anchors(reader, seen, question)
+    if criteria:
+        _show_criteria(reader, view, criteria)
     parts.show("key")
 
 
-def _choose_question(reader: Reader, view: View, criteria: Sequence[Series]) -> str:
-    """Show a chart for each criterion, and return the question that the reader picks for the rest of the page."""
-    names = {JUDGE: "The rubric"} | {series.metric: _name_question(series.metric) for series in criteria}
+def _show_criteria(reader: Reader, view: View, criteria: Sequence[Series]) -> None:
+    parts.show("heading", "Criteria", "The share of the judged runs for which each one holds.")
     for start in range(0, len(criteria), 3):
         for column, series in zip(st.columns(3), criteria[start : start + 3], strict=False):
             with column, st.container(gap="xsmall"):
-                name = f"{names[series.metric]}, share that holds"
-                parts.show("stat", name, make_estimate_cell(series.metric, series.overall), series.metric)
+                name = _name_question(series.metric)
+                parts.show("stat", name, make_estimate_cell(series.metric, series.overall))
                 if series.points:
                     chart = charts.plot_over_time([series], view, reader.zone, height=145)
                     parts.show_chart(chart, series.metric, name)
                 else:
                     parts.show("blank", "No verdict in this time range.")
-    return choose("Calibration and drift of", "question", list(names), JUDGE, words=names.__getitem__) or JUDGE
 
 
 def _name_question(question: str) -> str:
@@ -150,12 +156,15 @@ def tabulate_flips(reader: Reader, flips: Iterable[Flip]) -> Table:
                 flip.anchor.id, flip.anchor.task_id or "", _link_to_anchor(reader, flip.anchor.id, flip.anchor.question)
             ),
             make_tag(flip.usual),
-            make_tag(flip.anchor.verdict or "ungraded"),
+            make_tag(
+                "fail" if flip.usual == "pass" else "pass",
+                "it is back now" if flip.anchor.verdict == flip.usual else "",
+            ),
             flip.anchor.reason,
         ]
         for flip in flips
     ]
-    return Table("Flipped", ["Anchor", "Usual verdict", "Latest verdict", "The judge's latest reason"], rows)
+    return Table("Flipped", ["Anchor", "Usual verdict", "Flipped to", "The judge's latest reason"], rows)
 
 
 def _link_to_anchor(reader: Reader, id: str, question: str) -> str:

@@ -78,7 +78,7 @@ def test_from_an_alerts_link_to_the_failing_run_and_a_label(site):
         page.get_by_role("button", name="Acknowledge").click()
         expect(page.locator(".tags")).to_contain_text("acknowledged")
         page.get_by_role("button", name="Silence").click()
-        page.get_by_role("menuitem", name="4 hours").click()
+        page.get_by_role("button", name="4 hours").click()
         expect(page.locator(".tags")).to_contain_text("silenced")
         assert all(it.acknowledged_at and it.silenced_until for it in list_alerts(site.monitor, "travel", firing=True))
 
@@ -102,8 +102,8 @@ def test_a_production_run_is_found_and_promoted(site):
         page.goto(f"{site.url}/runs?source=traffic&q=to+NUUK")
         page.get_by_role("table", name="Runs").get_by_role("link").click()
         page.get_by_role("button", name="Promote to a case").click()
-        expect(page.get_by_test_id("stCode")).to_contain_text("fly-me-to-nuuk")
-        page.get_by_label("Task id").fill("to-nuuk")
+        draft = page.get_by_label("The case, which you can edit")
+        draft.fill(draft.input_value().replace("fly-me-to-nuuk", "to-nuuk"))
         page.get_by_role("button", name="Add to the golden file").click()
         expect(page.get_by_text("Added to golden.yaml.")).to_be_visible()
     *old, new = load_cases(site.folder / "golden.yaml")
@@ -129,7 +129,7 @@ def test_plotted_values_are_the_stores_and_two_commits_are_compared(site):
         drawn, rates = plotted(page, "by-version")["Pass rate"], [estimate_rate(sum(it), len(it)) for it in commits]
         assert drawn["y"] == [it.value for it in rates]
         assert drawn["error_y"]["arrayminus"] == pytest.approx([it.value - it.low for it in rates])
-        expect(page.locator(".banner")).to_contain_text("bbb2222 is worse than aaa1111Pass rate −37.5 points")
+        expect(page.locator(".banner")).to_contain_text("worse than aaa1111The pass rate went from 100% to 62.5%")
         table = list(csv.DictReader(io.StringIO(download(page, page.locator(".st-key-csv-commits button:visible")))))
         assert [(row["Commit"], float(row["Pass rate"]), int(row["Pass rate n"])) for row in table] == [
             ("bbb2222", 30 / 48, 48),
@@ -176,7 +176,7 @@ def test_an_empty_page_says_what_to_do_and_a_damaged_link_still_opens(site):
         expect(page.locator(".empty")).to_contain_text(f"curl {site.url}/api/v1/runs")
         for title in BY_AGENT:
             go(page, title)
-            expect(page.locator(".empty pre")).to_contain_text("judge:" if title == "Judge" else "coalmine import")
+            expect(page.locator(".empty")).to_contain_text("judge:" if title == "Judge" else "coalmine import")
         page.goto(f"{site.url}/incident?id=gone%00")
         settle(page, "All agents")
         expect(page.get_by_text("No incident has the id gone")).to_be_visible()
@@ -213,7 +213,7 @@ def test_hostile_text_stays_text_on_every_page_and_in_every_download(site):
         expect(page.locator(".tags")).to_contain_text("accepted")
         page.goto(f"{site.url}/runs?{urlencode({'agent': site.text, 'source': 'traffic', 'run': site.text})}")
         page.get_by_role("button", name="Promote to a case").click()
-        expect(page.get_by_test_id("stCode")).to_be_visible()
+        expect(page.get_by_label("The case, which you can edit")).to_be_visible()
         examine()
         assert_stayed_home(page, site)
 

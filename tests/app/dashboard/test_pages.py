@@ -172,8 +172,8 @@ def test_a_named_criterion_has_a_chart_and_a_conversation_shows_its_speakers(mak
     ingest(monitor, [a_run("case-0", clock.time, id="r", conversation=turns, retrieved=["Policy"], grades=grades)])
     clock.advance(seconds=1)
     page = open_page(monitor, "judge")
-    assert "judge.polite, share that holds 100%" in words_on(page)
-    [choice] = [box for box in page.selectbox if box.label.startswith("Calibration")]
+    assert "each one holds. judge.polite 100%" in words_on(page)
+    [choice] = [box for box in page.selectbox if box.label.startswith("What the judge")]
     assert "--criterion polite" in words_on(choice.select("judge.polite").run())
     shown = words_on(open_page(monitor, "runs", run="r"))
     assert "Retrieved texts Policy User Hi Agent <b>Which day?</b> User Friday Tool calls search" in shown

@@ -1,22 +1,37 @@
 """The weekly report: what it says, its two formats, its command and its schedule."""
 
 import re
+from dataclasses import replace
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
 import pytest
 from markdown_it import MarkdownIt
-from past import CASES, HOUR, PROJECT, hostile_project, hostile_text, live, live_hostile, notice
+from past import (
+    CASES,
+    HOUR,
+    PROJECT,
+    a_run,
+    break_with_a_commit,
+    hostile_project,
+    hostile_text,
+    live,
+    live_hostile,
+    notice,
+)
 from programs import coalmine
 from receivers import Receiver
 
+from coalmine import AgentRun, Grade
 from coalmine.alerts.alert import Topic
 from coalmine.app.report.document import build_document
 from coalmine.app.report.markdown import to_markdown
 from coalmine.app.report.page import to_html
+from coalmine.monitor.intake.records import ingest
 from coalmine.monitor.notify import transitions
 from coalmine.monitor.notify.delivery import deliver
 from coalmine.monitor.views.week_in_brief import send_report
+from coalmine.store.sums import spending
 
 EVERY_6H = {"files": PROJECT["files"], "agents": {"travel": {"golden": "golden.yaml", "schedule": "6h"}}}
 
@@ -93,6 +108,8 @@ def test_the_command_writes_html_or_markdown(make_monitor, clock, tmp_path):
     assert (printed.returncode, printed.stdout.splitlines()[0]) == (0, "# Coalmine weekly report")
     assert "JST" in printed.stdout
     assert "travel canary: 16 runs" in printed.stdout
+    assert "travel canary: 8 runs" in coalmine(tmp_path, "report", "--until", "150m").stdout
+    assert "must end in the past" in coalmine(tmp_path, "report", "--until", f"{clock.time + 9 * HOUR:%FT%R}").stderr
     for name, start in (("out/week.html", "<!doctype html>"), ("WEEK.MD", "# Coalmine")):
         assert coalmine(tmp_path, "report", "--out", name).returncode == 0
         assert (tmp_path / name).read_text("utf-8").lstrip().startswith(start)
@@ -121,3 +138,64 @@ def test_the_report_is_sent_once_when_its_time_comes(make_monitor, database, clo
     assert f"Weekly report to {day} Mar 09:00 UTC" in sent
     assert f"/report?until=202603{day:02}T090000Z" in sent
     assert ("travel canary: 16 runs" if weeks == 1 else "travel: no runs in either week") in sent
+
+
+def serve_week(monitor, clock, **segments):
+    """Each segment is given as its runs, how many of them pass, and other fields."""
+    made = []
+    for name, (count, passes, fields) in segments.items():
+        for number in range(count):
+            at = clock.time + (number + 1) * 160 * HOUR / count
+            is_good = (number * passes) % count < passes  # spread evenly
+            grades = {"checked": Grade("pass", 1.0, "") if is_good else Grade("fail", 0.0, "wrong")}
+            run = AgentRun(final_answer="Done.", started_at=at, source="traffic", segment=name, grades=grades)
+            made.append(replace(run, **fields) if "cost_usd" in fields or not is_good else run)
+    clock.advance(weeks=1)
+    ingest(monitor, made)
+
+
+def test_a_change_of_mix_is_given_plainly_and_then_explained(make_monitor, clock):
+    monitor = make_monitor()
+    cheap, dear = {"cost_usd": 0.01}, {"cost_usd": 0.1}
+    serve_week(monitor, clock, faq=(400, 380, cheap), refunds=(100, 50, dear))
+    serve_week(monitor, clock, faq=(100, 95, cheap), refunds=(400, 200, dear))
+    report = build_document(monitor, UTC)
+    assert report.brief[0] == (
+        "travel traffic: pass rate is worse (86% to 59%); score is worse (0.930 to 0.795); cost per run is worse "
+        "($0.0280 to $0.0820), in 500 runs. A different mix of segments explains most of the change in pass rate, "
+        "score and cost per run. For the same mix of segments: no change beyond noise."
+    )
+    assert rows(report, "What changed")[0] == ["Pass rate", "86%", "59%", "−27.0 points", "worse", "+0.0 points"]
+    assert rows(report, "The mix") == [
+        ["faq", "400", "100", "95%", "95%", "$0.0100"],
+        ["refunds", "100", "400", "50%", "50%", "$0.100"],
+    ]
+    assert rows(report, "Newly failing") == []
+
+
+def test_a_new_segment_that_fails_is_counted_and_named(make_monitor, clock):
+    monitor = make_monitor()
+    serve_week(monitor, clock, faq=(100, 100, {}))
+    serve_week(monitor, clock, faq=(100, 100, {}), uploads=(100, 40, {"status": "timeout"}))
+    report = build_document(monitor, UTC)
+    assert "pass rate is worse (100% to 70%)" in report.brief[0]
+    assert "timeout rate is worse (0% to 30%)" in report.brief[0]
+    assert report.brief[1] == "Newly failing in travel traffic: uploads."
+
+
+def test_an_earlier_week_is_as_it_ended_and_in_one_time_zone(make_monitor, clock):
+    monitor = make_monitor(**PROJECT)
+    break_with_a_commit(monitor, clock)
+    ingest(monitor, [a_run("case-0", clock.time - HOUR, id="again", rerun=True, round_id="again")])
+    with monitor.store.write() as tx:
+        spending.add(tx, [spending.Charge("travel", "judge", clock.time - 2 * HOUR, usd) for usd in (2, None)])
+    until = clock.time
+    clock.advance(minutes=5)
+    live(monitor, clock, 20, commit="ccc3333")
+    notice(monitor, clock)
+    report = build_document(monitor, ZoneInfo("Asia/Tokyo"), until)
+    [(state, summary, _, began, lasted)] = rows(report, "Incidents")
+    assert (state, began, lasted, began in summary) == ("firing", "4 Mar 10:00 JST", "6 h so far", True)
+    assert "UTC" not in to_markdown(report)
+    assert report.brief[-2].startswith("Monitoring cost $2.00 plus 1 call with no known price")
+    assert report.brief[-1].startswith("The figures on runs leave out 1 re-run")
