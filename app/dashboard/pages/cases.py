@@ -100,7 +100,7 @@ def _plot_heat_map(reader: Reader, view: View, grid: CaseGrid) -> charts.Figure:
     yaxis = {"tickvals": heat["y"], "ticktext": names, "autorange": "reversed", "showgrid": False, "zeroline": False}
     xaxis = charts.build_time_axis(view, reader.zone) | {
         "range": [charts.format_local_time(at, reader.zone) for at in (starts[0], starts[-1])],
-        "tickangle": "auto",  # the names leave little room on a phone
+        "tickangle": None,  # the names leave little room on a phone
     }
     height = max(200, 70 + 21 * len(shown))
     return {
