@@ -108,7 +108,7 @@ def _explain_state(state: CaseState, zone: tzinfo) -> str:
     facts = []
     if state.broken_since:
         passes, trials = state.since_break
-        facts.append(f"{passes:,} of {trials:,} passed since {format_clock(state.broken_since, zone)}")
+        facts.append(f"since {format_clock(state.broken_since, zone)}; {passes:,} of its last {trials:,} runs passed")
     return "; ".join([*facts, "an alert is firing"] if state.is_in_alert else facts)
 
 

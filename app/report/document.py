@@ -89,7 +89,7 @@ def _build_source_section(seen: SourceWeek, zone: tzinfo) -> ReportSection:
             [format_label(it), make_estimate_cell(it, seen.totals.estimate(it))] for it in ROLLED_UP
         ]
         shown = [Table("This week", ["Metric", "Value"], rows)]
-    elif seen.comparison.unshared or any(map(seen.comparison.is_due_to_mix, ROLLED_UP)):
+    elif seen.mix:
         shown.append(_tabulate_mix(seen))
     if kinds := seen.failures.kinds:
         sides = (("The week before", seen.runs_before), ("This week", seen.totals.runs))
@@ -120,8 +120,8 @@ def _tabulate_mix(seen: SourceWeek) -> Table:
         for key, weeks in list(seen.mix.items())[:MOST_IN_MIX]
     ]
     columns = ["Runs before", "Runs this week", "Pass rate before", "Pass rate this week", "Cost per run this week"]
-    part = f": the {MOST_IN_MIX} of {len(seen.mix):,} that moved most" if len(seen.mix) > MOST_IN_MIX else ""
-    return Table(f"The mix of {noun}s{part}", [noun.capitalize(), *columns], rows)
+    part = f": the {MOST_IN_MIX} largest of {len(seen.mix):,} changes" if len(seen.mix) > MOST_IN_MIX else ""
+    return Table(f"The mix of {noun}s changed{part}", [noun.capitalize(), *columns], rows)
 
 
 def _tabulate_commits(seen: SourceWeek) -> Table:

@@ -30,7 +30,7 @@ class CaseState:
 
     kind: CaseKind
     broken_since: datetime | None = None  # None also for a case that broke before its history begins
-    since_break: Counts = (0, 0)
+    since_break: Counts = (0, 0)  # of a break that is older than the history, only the latest results
     is_in_alert: bool = False  # whether a firing alert names it
 
 
@@ -92,13 +92,12 @@ def _break_at(periods: Sequence[CasePeriod], since: datetime) -> CaseState:
 
 def _follow_alert(state: CaseState, periods: Sequence[CasePeriod], alert: Alert) -> CaseState:
     """Return a state that agrees with an alert that names the case."""
-    if periods[0].first_at > (alert.resolved_at or alert.fired_at).timestamp():
-        return state  # the alert is about the case as it was before an edit
-    if alert.state == "firing":
+    if alert.resolved_at is None:
         return replace(
             state if state.kind == "always failing" else _break_at(periods, alert.onset_at), is_in_alert=True
         )
-    return CaseState("recovered") if state.kind == "steady" and not alert.accepted_at else state
+    was_edited_since = periods[0].first_at >= alert.resolved_at.timestamp()
+    return CaseState("recovered") if state.kind == "steady" and not (alert.accepted_at or was_edited_since) else state
 
 
 def _list_alerts_on_failures(monitor: Monitor, view: View, since: datetime) -> list[Alert]:

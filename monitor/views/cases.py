@@ -1,10 +1,12 @@
 """Each case over time, and how reliably the cases pass."""
 
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 from coalmine.core.metrics import SCORE_PREFIX
 from coalmine.evals.stats.intervals import Estimate, estimate_pass_all, estimate_pass_any, estimate_rate
 from coalmine.evals.stats.steadiness import Counts
+from coalmine.monitor.alerting.stale import compute_overdue_time
 from coalmine.monitor.project.context import Monitor
 from coalmine.store.sums import series, trends
 
@@ -41,6 +43,7 @@ class CaseGrid:
     step: int
     starts: range
     cases: list[CaseRecord]  # the worst first
+    stopped_at: datetime | None  # the time of the last result, if the runs stopped well before the end of the view
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,9 @@ def read_case_grid(monitor: Monitor, view: View) -> CaseGrid:
     ]
     cases.sort(key=lambda case: (KINDS.index(case.state.kind), case.pass_rate.value, case.case_key))
     starts = range(int(view.since.timestamp()) // step * step, int(view.until.timestamp()) + 1, step)
-    return CaseGrid(step, starts, cases)
+    last_at = datetime.fromtimestamp(max(row.last_at for row in rows), UTC) if rows else view.until
+    has_stopped = view.until >= compute_overdue_time(monitor.config.agents[view.agent], last_at)
+    return CaseGrid(step, starts, cases, last_at if has_stopped else None)
 
 
 def estimate_reliability(monitor: Monitor, view: View, grid: CaseGrid) -> list[Reliability]:

@@ -117,17 +117,20 @@ def _name_series(monitor: Monitor, view: View, alert: Alert) -> str | None:
 
 
 def _make_view_around(monitor: Monitor, alert: Alert) -> View:
-    now = monitor.now()
+    """Return a view from before an alert's onset until after its end, without a long time in which nothing ran."""
+    latest = monitor.now()
     source: str = alert.source
     if source not in ("canary", "traffic"):
         source = next(iter(read_extents(monitor, alert.agent)), "canary")
-    ended = alert.resolved_at or now
+    if alert.rule != "check" and (extent := read_extents(monitor, alert.agent).get(source)):
+        latest = min(latest, max(extent[1], alert.fired_at) + monitor.config.agents[alert.agent].schedule.interval)
+    ended = min(alert.resolved_at or latest, latest)
     with monitor.store.read() as tx:
         earlier = series.find_start_rounds_back(tx, alert.agent, source, alert.onset_at, ROUNDS_BEFORE)
     margin = max(ended - alert.onset_at, alert.onset_at - (earlier or alert.onset_at), timedelta(minutes=1))
     if alert.source == "judge" and (judge := monitor.config.resolve_judge(alert.agent)):
         margin = max(margin, 6 * judge.schedule.interval)
-    return View(alert.agent, source, alert.onset_at - margin, min(now, ended + margin / 2))
+    return View(alert.agent, source, alert.onset_at - margin, min(latest, ended + margin / 2))
 
 
 def _list_broken_cases(

@@ -26,6 +26,7 @@ from .versions import CaseEdition, Comparison, Version, compare, list_versions, 
 from .view import View, floor_to_hour
 
 WEEK = timedelta(days=7)
+LEAST_MOVE = 0.02  # in a case's share of the runs
 CLEARLY_LESS = 0.05  # the gap between two pass rates' intervals
 Z_99 = 2.575829  # seven metrics are compared each week: at 95%, noise would often be reported as a change
 
@@ -53,7 +54,7 @@ class SourceWeek:
     totals: Totals
     timeline: Timeline  # of both weeks
     comparison: Comparison
-    mix: dict[str, CaseWeeks]  # by case key; those whose share of the runs moved most come first
+    mix: dict[str, CaseWeeks]  # the cases that came, went or changed their share of the runs, the largest change first
     commits: dict[str, Standing]  # "best" and "worst", if there were several
     newly_failing: list[CaseRecord]
     flaky: list[CaseRecord]
@@ -120,7 +121,7 @@ def _read_source_week(monitor: Monitor, view: View) -> SourceWeek | None:
         totals=totals,
         timeline=read_timeline(monitor, replace(view, since=earlier.since)),
         comparison=compare(before, after, Z_99),
-        mix=mix,
+        mix=_select_moved(mix),
         commits=_find_best_and_worst(monitor, view, after),
         newly_failing=newly_failing,
         flaky=[case for case in cases if case.state.kind == "flaky" and case not in newly_failing],
@@ -131,14 +132,21 @@ def _read_source_week(monitor: Monitor, view: View) -> SourceWeek | None:
 
 
 def _list_mix(before: dict[CaseEdition, Totals], after: dict[CaseEdition, Totals]) -> dict[str, CaseWeeks]:
-    """Return each case's totals in both weeks, with those whose share of the runs moved most first."""
+    """Return each case's totals in both weeks."""
     sides: dict[str, tuple[list[Totals], list[Totals]]] = defaultdict(lambda: ([], []))
     for place, week in enumerate((before, after)):
         for case, totals in week.items():
             sides[case.case_key][place].append(totals)
-    mix = {key: CaseWeeks(Totals.sum(old), Totals.sum(new)) for key, (old, new) in sorted(sides.items())}
-    runs_before, runs = (Totals.sum(week.values()).runs for week in (before, after))
-    return dict(sorted(mix.items(), key=lambda it: -abs(it[1].after.runs * runs_before - it[1].before.runs * runs)))
+    return {key: CaseWeeks(Totals.sum(old), Totals.sum(new)) for key, (old, new) in sorted(sides.items())}
+
+
+def _select_moved(mix: dict[str, CaseWeeks]) -> dict[str, CaseWeeks]:
+    """Return the cases that ran in only one week or whose share of the runs moved, the largest move first."""
+    runs_before = sum(weeks.before.runs for weeks in mix.values()) or 1
+    runs = sum(weeks.after.runs for weeks in mix.values()) or 1
+    moves = {key: abs(weeks.after.runs / runs - weeks.before.runs / runs_before) for key, weeks in mix.items()}
+    moved = (key for key, it in mix.items() if moves[key] >= LEAST_MOVE or bool(it.before.runs) != bool(it.after.runs))
+    return {key: mix[key] for key in sorted(moved, key=lambda key: -round(moves[key], 9))}
 
 
 def _is_newly_failing(case: CaseRecord, before: Totals, usual: Estimate, since: datetime) -> bool:

@@ -48,14 +48,7 @@ def summarise_week(seen: Week, write_time: Callable[[datetime], str] = format_ti
             yield f"Newly failing in {each.view.agent} {each.view.source}: {', '.join(failing[:MOST_NAMED])}{more}."
         yield from _describe_failures(each)
     yield from (f"{agent}: no runs in either week." for agent in seen.without_runs)
-    pages = [incident for incident in seen.incidents if incident.severity == "page"]
-    causes = ", ".join(f"{n} {cause}" for cause, n in Counter(page.cause for page in pages).most_common())
-    still_open = sum(bool(page.firing) for page in pages)
-    yield (
-        f"{format_count(len(pages), 'incident')} paged ({causes}); {still_open} still open."
-        if pages
-        else "Nobody was paged."
-    )
+    yield _describe_pages(seen)
     yield from (
         f"{each.agent}: {each.words}, first seen {write_time(each.first_seen_at)}." for each in seen.model_changes
     )
@@ -108,6 +101,20 @@ def _list_changes(changes: Iterable[Difference]) -> str:
         for each in changes
         if (metric := find_metric(each.metric))
     )
+
+
+def _describe_pages(seen: Week) -> str:
+    pages = [incident for incident in seen.incidents if incident.severity == "page"]
+    new = [page for page in pages if page.fired_at >= seen.since]
+    causes = ", ".join(f"{n} {cause}" for cause, n in Counter(page.cause for page in new).most_common())
+    words = "No new incident paged." if pages else "Nobody was paged."
+    if new:
+        words = (
+            f"{format_count(len(new), 'incident')} paged ({causes}); {sum(bool(it.firing) for it in new)} still open."
+        )
+    if older := sum(bool(page.firing) for page in pages if page not in new):
+        words += f" Still open from earlier weeks: {older}."
+    return words
 
 
 def _describe_failures(seen: SourceWeek) -> Iterator[str]:

@@ -45,6 +45,9 @@ def show(monitor: Monitor) -> None:
         else:
             explain_no_runs(reader)
         return
+    if grid.stopped_at:
+        last = reader.format_time(grid.stopped_at)
+        parts.show("note", f"No run has been graded since {last}. The states below are those of that time.", "warn")
     if grid.cases:
         kinds = Counter(case.state.kind for case in grid.cases)
         shown = [kind for kind in KINDS if kinds[kind] or kind in ("broken", "flaky", "steady")]

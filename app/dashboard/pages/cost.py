@@ -39,7 +39,8 @@ def show(monitor: Monitor) -> None:
     if seen.timeline.periods:
         _show_run_charts(reader, seen)
         _show_models(reader, seen)
-        _show_tools(reader, seen)
+        if seen.tools:
+            _show_tools(reader, seen)
     else:
         explain_no_runs(reader)
     if seen.own_days:
@@ -194,12 +195,11 @@ def _show_tools(reader: Reader, seen: Costs) -> None:
     parts.show(
         "heading", "By tool", "Each bar is the average run, in parts. More calls also mean more tokens to pay for."
     )
-    if seen.tools:
-        splits = {
-            "Calls per run": ("behaviour.tool_calls", seen.splits.calls_by_tool),
-            "Time in tools per run": ("latency", seen.splits.latency_by_tool),
-        }
-        _show_splits(reader, seen, "tool", splits)
+    splits = {
+        "Calls per run": ("behaviour.tool_calls", seen.splits.calls_by_tool),
+        "Time in tools per run": ("latency", seen.splits.latency_by_tool),
+    }
+    _show_splits(reader, seen, "tool", splits)
     rows: list[list[Cell | str]] = [
         [
             tool.name,
@@ -209,7 +209,7 @@ def _show_tools(reader: Reader, seen: Costs) -> None:
         ]
         for tool in seen.tools
     ]
-    table = Table("Tools", ["Tool", "Calls", "Error rate", "Mean latency"], rows, "No tool was called.")
+    table = Table("Tools", ["Tool", "Calls", "Error rate", "Mean latency"], rows)
     parts.show_table(table, "Tools", minor=True)
 
 

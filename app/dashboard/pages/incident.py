@@ -108,7 +108,7 @@ def _make_cause_cell(incident: Incident) -> Cell | None:
     if (suspect := describe_suspect(incident)) is None:
         return None
     why = incident.explanation
-    named = f": {shorten_version(why.suspect)}" if why and why.suspect else ""
+    named = f": {shorten_version(why.suspect)}" if why and why.suspect and why.cause != "unknown" else ""
     confirmed = "An experiment has confirmed it. " if why and why.confirmed else ""
     return Cell(capitalise(suspect[0]) + named, confirmed + suspect[1])
 
@@ -125,10 +125,11 @@ def _list_key_figures(reader: Reader, incident: Incident, setting: Setting | Non
         facts = [
             f"{alert.agent} {alert.source}",
             alert.n and f"n = {alert.n:,} in the alert",
-            alert.cases and format_count(len(alert.cases), tables.name_case_key(alert.source)),
+            alert.cases and f"{format_count(len(alert.cases), tables.name_case_key(alert.source))} changed",
         ]
         aside = ", ".join(str(fact) for fact in facts if fact)
-        stats.append((format_label(metric), Cell(start + format_value(metric, alert.after), aside)))
+        of_all = f", all {tables.name_case_key(alert.source)}s" if alert.cases and alert.rule == "drift" else ""
+        stats.append((format_label(metric) + of_all, Cell(start + format_value(metric, alert.after), aside)))
     noticed = "noticed at once"
     if alert.fired_at > alert.onset_at:
         noticed = f"noticed after {format_duration(alert.fired_at - alert.onset_at)}"

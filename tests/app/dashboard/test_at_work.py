@@ -133,7 +133,7 @@ def test_each_kind_of_incident_shows_its_own_figures(site):
         expect(cells).to_have_text(["100%", "0%", "100%"])
         expect(page.locator(".glance")).to_contain_text(f"after {(alert.resolved_at - alert.onset_at) / HOUR:.0f} h")
         open_incident(page, site, "shop", metric="tool_errors")
-        expect(page.locator(".glance")).to_contain_text(re.compile(r"tool stock\s+0% → 100%.*: stock", re.DOTALL))
+        expect(page.locator(".glance")).to_contain_text(re.compile(r"tool stock.*0% → 100%.*: stock", re.DOTALL))
         open_incident(page, site, "shop", subject="output_tokens")
         expect(page.locator(".glance")).to_contain_text("500 tokens → 900 tokens")
         assert set(plotted(page, "onset")["Output per run"]["y"]) == {500, 900, None}

@@ -199,3 +199,10 @@ def test_an_earlier_week_is_as_it_ended_and_in_one_time_zone(make_monitor, clock
     assert "UTC" not in to_markdown(report)
     assert report.brief[-2].startswith("Monitoring cost $2.00 plus 1 call with no known price")
     assert report.brief[-1].startswith("The figures on runs leave out 1 re-run")
+
+
+def test_an_incident_of_an_earlier_week_is_not_counted_as_new(make_monitor, clock):
+    monitor = make_monitor(**PROJECT)
+    break_with_a_commit(monitor, clock)
+    clock.advance(days=8)
+    assert "No new incident paged. Still open from earlier weeks: 1." in build_document(monitor, UTC).brief

@@ -74,6 +74,15 @@ def test_a_case_is_not_called_well_while_an_alert_names_it(monitor, clock):
     assert (state.kind, state.is_in_alert, state.since_break) == ("broken", True, (1, 7))
 
 
+def test_a_case_stays_broken_under_an_old_alert_and_says_when_the_runs_stopped(monitor, clock):
+    break_with_a_commit(monitor, clock)
+    for broken in (CASES[:3], ()) * 20:
+        live(monitor, clock, 1, broken, cases=CASES[:4], every=12 * HOUR)
+    last_at = clock.time - 12 * HOUR
+    grid = read_case_grid(monitor, view_of(monitor))
+    assert ([case.state.kind for case in grid.cases[:4]], grid.stopped_at) == (["broken"] * 3 + ["steady"], last_at)
+
+
 def test_a_resolved_incident_counts_no_run_from_after_the_fix(make_monitor, database, clock):
     monitor = make_monitor(**PROJECT, database=database)
     break_with_a_commit(monitor, clock)
