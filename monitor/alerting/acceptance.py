@@ -25,6 +25,7 @@ class EarlierWatch:
 
     state: Any  # the stored JSON, which has a version of its own
     firing: list[str]  # the ids of the watch's alerts that were firing
+    accepts: int  # how many of the watch's alerts had been accepted before
     judge_version: str  # for a notice of the judge's drift
 
 
@@ -51,7 +52,13 @@ def relearn(monitor: Monitor, tx: Tx, accepted: Sequence[Alert]) -> None:
     for alert in watched:
         checkpoint, parts = _find_checkpoint(alert)
         state = checkpoint.get(tx, *parts)
-        earlier = EarlierWatch(state and checkpoint.dump(state), _list_firing_ids(tx, alert), _read_version(tx, alert))
+        stream = watches.choose_stream(alert.source, alert.metric)
+        earlier = EarlierWatch(
+            state=state and checkpoint.dump(state),
+            firing=_list_firing_ids(tx, alert),
+            accepts=sum(each[1] == stream for each in watches.read_progress(tx, alert.agent).accepted),
+            judge_version=_read_version(tx, alert),
+        )
         EARLIER_WATCH.put(tx, alert.id, value=earlier)
     for alert in watched:
         if alert.rule in ON_RUNS:
@@ -84,9 +91,10 @@ def restore(monitor: Monitor, tx: Tx, accepted: Sequence[Alert]) -> None:
             checkpoint.put(tx, *parts, value=checkpoint.load(earlier.state))
         EARLIER_WATCH.remove(tx, alert.id)
         if alert.rule in ON_RUNS:
-            entry = (watches.choose_stream(alert.source, alert.metric), alert.rule, _name_in_watch(alert))
-            if places := [place for place, each in enumerate(progress.accepted) if each[1:] == entry]:
-                del progress.accepted[places[-1]]
+            # The restored watch knows of no accept since, so a replay of history must not repeat any.
+            stream = watches.choose_stream(alert.source, alert.metric)
+            own = [each for each in progress.accepted if each[1] == stream]
+            progress.accepted = [each for each in progress.accepted if each[1] != stream] + own[: earlier.accepts]
             watches.save(tx, alert.agent, progress)
 
 

@@ -120,8 +120,8 @@ def read_outline_series(monitor: Monitor, view: View, name: str) -> Series:
     metric, step = find_metric(name), view.choose_step(MOST_POINTS, HOUR)
     with monitor.store.read() as tx:
         periods = series.sum_runs(tx, view.scope, metric, step)
-    points = (make_period_point(view, start, step, estimate_metric(metric, *sums)) for start, sums in periods.items())
-    overall = estimate_metric(metric, *map(sum, zip((0, 0, 0), *periods.values(), strict=True)))
+    points = (Point(each.first_at, each.last_at, estimate_metric(metric, *each.sums)) for each in periods)
+    overall = estimate_metric(metric, *map(sum, zip((0, 0, 0), *(each.sums for each in periods), strict=True)))
     return make_series(name, points, compute_period_gap(monitor, view, step), overall)
 
 

@@ -29,6 +29,14 @@ class CasePeriod(NamedTuple):
     decided: int
 
 
+class MetricPeriod(NamedTuple):
+    """One metric in the runs of one period."""
+
+    first_at: datetime
+    last_at: datetime
+    sums: tuple[int, float, float]  # the count, the sum and the sum of squares
+
+
 def find_extent(tx: Tx, agent: str, source: str) -> tuple[datetime, datetime] | None:
     """Return when the first run and the last one started, or None if there are no runs."""
     c = runs.c
@@ -78,15 +86,16 @@ def merge_groups(groups: Sequence[Group]) -> Group:
     return Group(Totals.sum(each.totals for each in groups), groups[0].first_at, max(each.last_at for each in groups))
 
 
-def sum_runs(tx: Tx, scope: Scope, metric: Metric, step: int) -> dict[datetime, tuple[int, float, float]]:
-    """Return the count, the sum and the sum of squares of a metric in each period, oldest first, without re-runs."""
+def sum_runs(tx: Tx, scope: Scope, metric: Metric, step: int) -> list[MetricPeriod]:
+    """Return the sums of a metric in each period of so many seconds, oldest first, without re-runs."""
     c, value = runs.c, select_value(metric)
     seconds = select_seconds(c.started_at)
     start = (seconds - seconds % step).label("start")
-    query = select(start, func.count(value), func.sum(value), func.sum(value * value))
+    times = func.min(c.started_at), func.max(c.started_at)
+    query = select(start, *times, func.count(value), func.sum(value), func.sum(value * value))
     query = query.where(*scope.conditions, c.rerun.is_(False), c.status != "skipped", value.is_not(None))
     rows = tx.execute(query.group_by(start).order_by(start))
-    return {datetime.fromtimestamp(begins, UTC): (n, total, squares) for begins, n, total, squares in rows}
+    return [MetricPeriod(first_at, last_at, (n, total, squares)) for _, first_at, last_at, n, total, squares in rows]
 
 
 def sum_cases(tx: Tx, scope: Scope, step: int) -> list[CasePeriod]:

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 import yaml
-from browser import browsing, go, plotted, settle
+from browser import browsing, choose, go, plotted, settle
 from clock import Clock
 from past import CASES, GOLDEN, HOUR, a_run, break_with_a_commit, live, notice
 from playwright.sync_api import expect
@@ -145,6 +145,11 @@ def test_now_names_its_agent_and_back_needs_one_press(site):
         settle(page, "travel: canary runs")
         go(page, "Cases")
         go(page, "Versions")
+        choose(page, "Agent", "shop")
+        expect(page).to_have_url(re.compile("agent=shop"))
+        settle(page, "Versions")
+        page.go_back()
+        expect(page.locator(".banner")).to_contain_text("bbb2222 is worse")
         for title in ("Cases", "Now"):
             page.go_back()
             expect(page.get_by_role("heading", level=1)).to_have_text(title)

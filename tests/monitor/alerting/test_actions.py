@@ -10,9 +10,9 @@ from coalmine.monitor.views.status import read_status
 
 
 @pytest.fixture
-def team(make_monitor, database):
+def team(make_monitor):
     with Receiver() as receiver:
-        team = OnCall(make_monitor, receiver, database=database)
+        team = OnCall(make_monitor, receiver)
         team.live(8)
         yield team
 

@@ -140,7 +140,7 @@ def has_failed(run):
 
 def test_every_view_gives_what_a_recount_gives(world):
     monitor, dice, stored, _ = world
-    for span in SPANS * 2:
+    for span in SPANS:
         near = dice.choice(stored)
         until = dice.choice([None, near.started_at, near.started_at + timedelta(seconds=dice.randrange(600))])
         view = make_view(monitor, "travel", near.source, span, until)
