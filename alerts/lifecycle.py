@@ -208,8 +208,11 @@ def _apply(incident: Incident, event: AlertEvent, now: datetime) -> Transition:
             named = [alert for alert in incident.alerts if alert.id in alert_ids]
             return Transition(_set_fields(incident, named, silenced_until=until))
         case Accept(alert_ids):
-            accepted = _set_fields(incident, _select_firing(incident, alert_ids), accepted_at=now, silenced_until=None)
-            return _resolve(accepted, alert_ids, now)
+            accepted = _select_firing(incident, alert_ids)
+            incident = _set_fields(
+                incident, [alert for alert in accepted if alert.is_silenced(now)], silenced_until=now
+            )
+            return _resolve(_set_fields(incident, accepted, accepted_at=now), alert_ids, now)
         case Undo():
             return _undo(incident, event, now)
         case Resolve(alert_ids, at):

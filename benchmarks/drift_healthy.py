@@ -161,9 +161,7 @@ def main(data, years, installations, only):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", nargs="?", type=Path)
-    parser.add_argument(
-        "--years", type=int, default=2, help="of each scenario; a third of it with traffic, and at least one"
-    )
+    parser.add_argument("--years", type=int, default=2, help="of each scenario; a third of it with traffic, and at least one")
     parser.add_argument("--installations", type=int, default=12, help="new ones; a third of them with traffic")
     parser.add_argument("--only", default="", help="the scenarios whose name holds this")
     main(**vars(parser.parse_args()))

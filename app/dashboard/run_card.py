@@ -7,7 +7,7 @@ from coalmine.app.display.cells import Cell, format_value, make_tag, shorten_ver
 from coalmine.core.grade import NOT_DETERMINISTIC, Grade
 from coalmine.core.run import AgentRun, ToolCall
 from coalmine.evals.call_diff import MOST_CALLS, Marks
-from coalmine.monitor.views.transcript import Step, list_steps
+from coalmine.monitor.views.transcript import Passage, list_steps
 
 from .reader import Reader
 
@@ -21,7 +21,7 @@ class RunCard:
     href: str | None
     outcome: Cell
     facts: Sequence[str]
-    steps: Sequence[Step]
+    steps: Sequence[Passage]
     calls: Sequence[ToolCall]
     marks: Marks
     grades: Mapping[str, Grade]

@@ -5,7 +5,7 @@ from datetime import tzinfo
 
 from coalmine.core.words import format_count
 from coalmine.evals.stats.compare import Shift
-from coalmine.monitor.views.case_states import CaseState
+from coalmine.monitor.views.case_states import CaseCondition
 from coalmine.monitor.views.cases import CaseRecord
 from coalmine.monitor.views.versions import CaseEdition, Comparison, Version
 from coalmine.store.sums.spending import Spent, sum_known
@@ -104,7 +104,7 @@ def tabulate_cases(cases: Iterable[CaseRecord], source: str, zone: tzinfo, link:
     return Table("Cases", [name_case_key(source).capitalize(), "State", "Pass rate", "Failures"], rows)
 
 
-def _explain_state(state: CaseState, zone: tzinfo) -> str:
+def _explain_state(state: CaseCondition, zone: tzinfo) -> str:
     facts = []
     if state.broken_since:
         passes, trials = state.since_break

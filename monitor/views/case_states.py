@@ -25,7 +25,7 @@ HISTORY, FEWEST_ROUNDS = timedelta(days=14), 30  # a state rests on whichever is
 
 
 @dataclass(frozen=True)
-class CaseState:
+class CaseCondition:
     """How a case stands, and why."""
 
     kind: CaseKind
@@ -34,7 +34,7 @@ class CaseState:
     is_in_alert: bool = False  # whether a firing alert names it
 
 
-def read_case_states(monitor: Monitor, view: View, case_keys: Iterable[str]) -> dict[str, CaseState]:
+def read_case_states(monitor: Monitor, view: View, case_keys: Iterable[str]) -> dict[str, CaseCondition]:
     """Return the state of each of these cases, from its recent results and the alerts that name it."""
     recent, history = _read_history(monitor, view)
     states = {key: _classify(periods) for key, periods in history.items()}
@@ -42,13 +42,15 @@ def read_case_states(monitor: Monitor, view: View, case_keys: Iterable[str]) -> 
         with monitor.store.read() as tx:
             groups = trends.sum_groups(tx, replace(view.scope, since=None), ("case_key", "case_hash"))
         passed = {(group.case_key, group.case_hash) for group in groups if group.totals.passes}
-        states |= {key: CaseState("broken") for key in never_passed if (key, history[key][-1].case_hash) in passed}
+        states |= {key: CaseCondition("broken") for key in never_passed if (key, history[key][-1].case_hash) in passed}
     for alert in _list_alerts_on_failures(monitor, view, recent.since):
         # An alert on traffic with one segment names none.
         for key in set(alert.cases or (states if len(states) == 1 else ())) & states.keys():
             states[key] = _follow_alert(states[key], history[key], alert)
     removed = _find_removed(monitor, view, history, keys := list(case_keys))
-    return {key: CaseState("removed") if key in removed else states.get(key, CaseState("not run")) for key in keys}
+    return {
+        key: CaseCondition("removed") if key in removed else states.get(key, CaseCondition("not run")) for key in keys
+    }
 
 
 def keep_latest_edition(periods: Iterable[CasePeriod]) -> dict[str, list[CasePeriod]]:
@@ -78,26 +80,28 @@ def _read_history(monitor: Monitor, view: View) -> tuple[View, dict[str, list[Ca
     return recent, keep_latest_edition(periods)
 
 
-def _classify(periods: Sequence[CasePeriod]) -> CaseState:
+def _classify(periods: Sequence[CasePeriod]) -> CaseCondition:
     found = classify_steadiness([(period.passes, period.decided) for period in periods])
     if found.broke_in is None:
-        return CaseState(found.kind)
+        return CaseCondition(found.kind)
     return _break_at(periods, datetime.fromtimestamp(periods[found.broke_in].first_at, UTC))
 
 
-def _break_at(periods: Sequence[CasePeriod], since: datetime) -> CaseState:
+def _break_at(periods: Sequence[CasePeriod], since: datetime) -> CaseCondition:
     later = [period for period in periods if period.last_at >= int(since.timestamp())]
-    return CaseState("broken", since, (sum(each.passes for each in later), sum(each.decided for each in later)))
+    return CaseCondition("broken", since, (sum(each.passes for each in later), sum(each.decided for each in later)))
 
 
-def _follow_alert(state: CaseState, periods: Sequence[CasePeriod], alert: Alert) -> CaseState:
+def _follow_alert(state: CaseCondition, periods: Sequence[CasePeriod], alert: Alert) -> CaseCondition:
     """Return a state that agrees with an alert that names the case."""
     if alert.resolved_at is None:
         return replace(
             state if state.kind == "always failing" else _break_at(periods, alert.onset_at), is_in_alert=True
         )
     was_edited_since = periods[0].first_at >= alert.resolved_at.timestamp()
-    return CaseState("recovered") if state.kind == "steady" and not (alert.accepted_at or was_edited_since) else state
+    return (
+        CaseCondition("recovered") if state.kind == "steady" and not (alert.accepted_at or was_edited_since) else state
+    )
 
 
 def _list_alerts_on_failures(monitor: Monitor, view: View, since: datetime) -> list[Alert]:

@@ -10,7 +10,7 @@ from coalmine.monitor.alerting.stale import compute_overdue_time
 from coalmine.monitor.project.context import Monitor
 from coalmine.store.sums import series, trends
 
-from .case_states import KINDS, CaseState, keep_latest_edition, read_case_states
+from .case_states import KINDS, CaseCondition, keep_latest_edition, read_case_states
 from .view import HOUR, View
 
 MOST_PERIODS = 96
@@ -23,7 +23,7 @@ class CaseRecord:
 
     case_key: str
     periods: dict[int, Counts]  # by their start, in Unix time
-    state: CaseState
+    state: CaseCondition
 
     @property
     def counts(self) -> Counts:

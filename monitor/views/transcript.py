@@ -8,7 +8,7 @@ from coalmine.core.run import AgentRun, ToolCall
 SPEAKERS = {"user": "User", "assistant": "Agent", "system": "System", "developer": "System", "tool": "Tool"}
 
 
-class Step(NamedTuple):
+class Passage(NamedTuple):
     """One message, or the calls that the agent made between two messages."""
 
     speaker: str = ""  # empty for calls
@@ -16,7 +16,7 @@ class Step(NamedTuple):
     calls: tuple[tuple[int, ToolCall], ...] = ()  # each with its place among the run's calls
 
 
-def list_steps(run: AgentRun, most_calls: int) -> list[Step]:
+def list_steps(run: AgentRun, most_calls: int) -> list[Passage]:
     """Return a run's messages with its first `most_calls` calls between them.
 
     A call whose place was not recorded follows the user's last message.
@@ -30,19 +30,19 @@ def list_steps(run: AgentRun, most_calls: int) -> list[Step]:
         calls.setdefault(place, []).append((number, call))
     steps = []
     for place in range(len(messages) + 1):
-        steps += [Step(calls=tuple(calls[place]))] if place in calls else []
+        steps += [Passage(calls=tuple(calls[place]))] if place in calls else []
         steps += messages[place : place + 1]
     return steps
 
 
-def _list_messages(run: AgentRun) -> list[Step]:
+def _list_messages(run: AgentRun) -> list[Passage]:
     """Return the conversation, or else the input, and then the answer unless the conversation ends with it."""
     turns = run.conversation or (run.input if _is_chat(run.input) else ())
-    messages = [Step(SPEAKERS[turn["role"]], turn["content"]) for turn in turns]
+    messages = [Passage(SPEAKERS[turn["role"]], turn["content"]) for turn in turns]
     if not messages and run.input is not None:
-        messages.append(Step("User", run.input))
-    if run.final_answer is not None and messages[-1:] != [Step("Agent", run.final_answer)]:
-        messages.append(Step("Agent", run.final_answer))
+        messages.append(Passage("User", run.input))
+    if run.final_answer is not None and messages[-1:] != [Passage("Agent", run.final_answer)]:
+        messages.append(Passage("Agent", run.final_answer))
     return messages
 
 

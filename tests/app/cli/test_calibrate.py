@@ -64,6 +64,7 @@ def test_label_then_calibrate_gives_the_raw_and_the_corrected_rate_and_run_check
         assert coalmine(tmp_path, "label", "r19", "perhaps").returncode == 2
         ran = coalmine(tmp_path, "run")
         figures = json.loads(coalmine(tmp_path, "calibrate", "--json").stdout)
+        assert "19 of the 20 labels needed" in coalmine(tmp_path, "label", "r19", "none").stdout
     assert "by logprobs (496 tokens a check, unknown cost)" in ran.stdout
     assert "judge (uncalibrated) passed 3 of 3" in ran.stdout
     assert (figures["calibrated"], figures["agreement"], figures["pass_rate"]) == (True, 0.95, 1)

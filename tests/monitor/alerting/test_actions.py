@@ -35,7 +35,7 @@ def test_a_silence_ends_with_an_accept_so_the_next_fault_pages(team):
     team.broken = (0, 1, 2, 3)
     [page] = team.live(4)
     assert page.startswith("travel: pass rate fell")
-    assert [alert.silenced_until for alert in team.alerts] == [None, None]
+    assert [alert.silenced_until for alert in team.alerts] == [team.alerts[0].accepted_at, None]
 
 
 def test_an_outage_cannot_be_accepted(team):
