@@ -12,10 +12,10 @@ from coalmine.core.metrics import SCORE_PREFIX, Metric, find_metric
 from coalmine.evals.stats.intervals import Estimate, estimate_mean, estimate_rate
 from coalmine.evals.stats.totals import Tally, Totals
 from coalmine.monitor.project.context import Monitor
-from coalmine.store.alerting import alerts
 from coalmine.store.sums import series, trends
 from coalmine.store.sums.trends import Group
 
+from .incident_list import list_incidents
 from .view import HOUR, View
 
 MOST_POINTS, FEWEST_POINTS, RUNS_A_POINT = 100, 30, 15
@@ -85,18 +85,19 @@ def read_timeline(monitor: Monitor, view: View) -> Timeline:
             most_points = max(FEWEST_POINTS, trends.sum_all(tx, view.scope).runs // RUNS_A_POINT)
             step = max(step, view.choose_step(most_points))
         groups = trends.sum_groups(tx, view.scope, ("version", "model_version"), step=max(step, HOUR))
-        periods = _merge_periods(groups) if step >= HOUR else series.sum_rounds(tx, view.scope, step)
+        if step >= HOUR:
+            periods = list(map(series.merge_groups, _group_by_period(groups)))
+        else:
+            periods = series.sum_rounds(tx, view.scope, step)
     marks = [mark for mark in _find_marks(groups) if view.since <= mark.at <= view.until]
     return Timeline(view, periods, compute_gap(monitor, view, step), marks, list_paging_incidents(monitor, view))
 
 
 def list_paging_incidents(monitor: Monitor, view: View) -> list[Incident]:
     """Return the incidents that paged about the view's runs, newest first."""
-    with monitor.store.read() as tx:
-        found = alerts.list_incidents(tx, view.agent, since=view.since)
     return [
         incident
-        for incident in found
+        for incident in list_incidents(monitor, view.since, view.pinned_at, view.agent)
         if incident.severity == "page"
         and incident.onset_at <= view.until
         and any((alert.agent, alert.source) == (view.agent, view.source) for alert in incident.alerts)
@@ -111,7 +112,7 @@ def read_named_series(monitor: Monitor, view: View, metric: str) -> Series:
     rows = [row for row in rows if row.name == metric.removeprefix(SCORE_PREFIX)]
     points = (make_period_point(view, row.start, step, row.tally.rate) for row in rows if row.start)
     overall = Tally(*map(sum, zip(*(row.tally for row in rows), strict=True))).rate
-    return make_series(metric, points, compute_gap(monitor, view, step), overall)
+    return make_series(metric, points, compute_period_gap(monitor, view, step), overall)
 
 
 def read_outline_series(monitor: Monitor, view: View, name: str) -> Series:
@@ -119,9 +120,9 @@ def read_outline_series(monitor: Monitor, view: View, name: str) -> Series:
     metric, step = find_metric(name), view.choose_step(MOST_POINTS, HOUR)
     with monitor.store.read() as tx:
         periods = series.sum_runs(tx, view.scope, metric, step)
-    points = (make_period_point(view, start, step, estimate_metric(metric, *sums)) for start, sums in periods.items())
-    overall = estimate_metric(metric, *map(sum, zip((0, 0, 0), *periods.values(), strict=True)))
-    return make_series(name, points, compute_gap(monitor, view, step), overall)
+    points = (Point(each.first_at, each.last_at, estimate_metric(metric, *each.sums)) for each in periods)
+    overall = estimate_metric(metric, *map(sum, zip((0, 0, 0), *(each.sums for each in periods), strict=True)))
+    return make_series(name, points, compute_period_gap(monitor, view, step), overall)
 
 
 def estimate_metric(metric: Metric, n: int, total: float, squares: float) -> Estimate:
@@ -137,6 +138,11 @@ def make_period_point(view: View, start: datetime, step: int, estimate: Estimate
 def compute_gap(monitor: Monitor, view: View, step: int) -> timedelta:
     """Return the shortest pause between two points that may break a chart's line."""
     return max(timedelta(seconds=step), 1.5 * monitor.config.agents[view.agent].schedule.interval)
+
+
+def compute_period_gap(monitor: Monitor, view: View, step: int) -> timedelta:
+    """Return `compute_gap` for points that fill whole periods. Regular rounds may leave a single period empty."""
+    return compute_gap(monitor, view, 2 * step)
 
 
 def make_series(metric: str, points: Iterable[Point], gap: timedelta, overall: Estimate) -> Series:
@@ -171,13 +177,6 @@ def _group_by_period(groups: Sequence[Group]) -> Iterable[list[Group]]:
     for group in groups:
         periods[group.start].append(group)
     return periods.values()
-
-
-def _merge_periods(groups: Sequence[Group]) -> list[Group]:
-    return [
-        Group(Totals.sum(each.totals for each in same), same[0].first_at, max(each.last_at for each in same))
-        for same in _group_by_period(groups)
-    ]
 
 
 def _find_marks(groups: Sequence[Group]) -> Iterator[Mark]:
