@@ -13,7 +13,8 @@ from .drift.arrays import Array
 
 MOST_WATCHED = 50
 MOST_COUNTED = 200  # a model may invent any number of names
-KEPT_A_ROUND = 0.999  # of a tool's count, so that one that is no longer used gives up its place within weeks
+KEPT_A_ROUND = 0.999  # of a tool's count, so that its place goes by the last weeks
+GONE_AFTER = 768  # rounds without a call; eight days of the default schedule, so that a weekly job keeps its baseline
 
 
 @dataclass
@@ -21,6 +22,7 @@ class Tools:
     """How often each tool has been used lately."""
 
     uses: dict[str, float] = field(default_factory=dict)  # the commonest first
+    idle: dict[str, int] = field(default_factory=dict)  # the rounds since each was called
 
     @property
     def watched(self) -> list[str]:
@@ -33,8 +35,10 @@ class Tools:
         used = Counter(
             name.removeprefix(TOOL_PREFIX) for run in outlines for name in run if name.startswith(TOOL_PREFIX)
         )
-        uses = {tool: self.uses.get(tool, 0) * KEPT_A_ROUND + used[tool] for tool in [*self.uses, *used]}
+        idle = {tool: 0 if used[tool] else self.idle.get(tool, 0) + 1 for tool in [*self.uses, *used]}
+        uses = {tool: self.uses.get(tool, 0) * KEPT_A_ROUND + used[tool] for tool in idle if idle[tool] < GONE_AFTER}
         self.uses = dict(sorted(uses.items(), key=lambda each: -each[1])[:MOST_COUNTED])
+        self.idle = {tool: idle[tool] for tool in self.uses}
         return [prefix + tool for tool in set(before) - set(self.watched) for prefix in (TOOL_PREFIX, TOOL_USE_PREFIX)]
 
     def collect_values(self, outlines: Sequence[Mapping[str, float]]) -> dict[str, Array]:

@@ -72,7 +72,7 @@ class Firing(NamedTuple):
     """How a trouble stands."""
 
     is_recovering: bool = False
-    latest_fall_at: datetime | None = None  # of drift: when the last of its falls that are still open fired
+    fall_times: Sequence[datetime] = ()  # of drift: when each of its open falls fired
 
 
 @dataclass(frozen=True)
@@ -217,8 +217,8 @@ class Watch:
             if trouble.rule == "drift":
                 values.pop(trouble.metric, None)
         changed_at = state.news.note(round.at, filter(None, {*round.versions, *round.models}))
-        is_news, suite_size = state.news.was_rare, len(round.suite)
-        return Batch(round.at, round.keys, values, weights, round.rerun, partial, changed_at, is_news, suite_size)
+        is_news = state.news.was_rare
+        return Batch(round.at, round.keys, values, weights, round.rerun, partial, changed_at, is_news, round.suite)
 
     def _follow_edits(self, round: RoundValues) -> list[Change]:
         """Start afresh wherever a case or a grader has changed, so that no edit pages."""
@@ -303,7 +303,7 @@ class Watch:
         state, firing = self._state, {}
         for name in self.detector.firing:
             progress, _ = self.detector.get_recovery(name)
-            firing[Trouble("drift", name)] = Firing(progress > 0, self.detector.get_latest_fall_time(name))
+            firing[Trouble("drift", name)] = Firing(progress > 0, self.detector.list_fall_times(name))
         for name, version in state.rollouts.list_firing():
             if name in self._protected:
                 firing[Trouble("rollout", name, version)] = Firing()

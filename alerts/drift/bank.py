@@ -22,6 +22,8 @@ FLAP_RATE = 0.25  # of very bad rounds in an agent that is down now and then
 # For any one bet in one round. With many runs, a mild or narrow blip gets past the guard, which goes by the bold bet.
 MOST_GAIN = 10_000.0
 FOLLOWING = 0.003  # the stake on a key with no evidence against it, in the bet that follows such evidence
+# No bet is opened that a key is worse, if its limit is this high. It could hardly lose, and would pile up suspicion.
+HOPELESS = np.array([0.98, np.inf]).reshape(-1, 1, 1)
 # What a scheduled round leaves of the evidence, by direction. A bet that hardly loses, or that has no results, would
 # otherwise pile up suspicion for ever. A slow improvement matters less than a slow decline.
 KEPT = (0.997, 0.98)
@@ -126,7 +128,7 @@ def _mix(log_factor: Array, rate: Array | float) -> Array:
 def settle(suite: SuiteBets, solo: SoloBets, factors: Factors, betting: Mask, opening: float, most: Array) -> None:
     """Open new bets with a total weight of `opening` on each gauge that has results, and apply a round's factors.
 
-    `betting` says which keys had results. `most` is the log of the most that a gauge's bets may gain.
+    `betting` says which keys to bet on. `most` is the log of the most that a gauge's bets may gain.
     """
     keys = sum_keys(betting)
     fading = _LOG_KEPT * opening

@@ -1,6 +1,7 @@
 """What follows when a gauge's evidence is enough: a fall opens, or a new level is adopted. And how a fall ends."""
 
 from datetime import UTC, datetime, timedelta
+from math import log
 from typing import Literal
 
 import numpy as np
@@ -40,9 +41,7 @@ class Conclusions:
             return []  # another gauge on its metric has just settled it
         if not self._panel.pages[row]:
             return self._tell_shift(direction, row, limit)
-        if narrow := self._find_narrow_rise(direction, row, limit):
-            self._memory.forget(self._list_siblings(row), narrow)  # they learn their new level
-            self._memory.clear_evidence(row)
+        if self._panel.is_amount[row] and self._forgive_narrow_step(direction, row, limit):
             return []
         if direction == WORSE:
             return self.open_fall(row, limit, at)
@@ -51,19 +50,27 @@ class Conclusions:
         has_lasted = at.timestamp() - since[row, 0] >= LONGEST_HOLIDAY.total_seconds()
         earliest = self._find_time(self._count_rounds_since_onset(BETTER, row) + NEWS_WITHIN)
         is_explained = changed_at is not None and earliest <= changed_at
-        return [self._adopt("improved", BETTER, row, limit)] if has_lasted or is_explained else []
+        is_repair = at.timestamp() - self._memory.accepted_at[row, 0] < LONGEST_HOLIDAY.total_seconds()
+        return [self._adopt("improved", BETTER, row, limit)] if has_lasted or is_explained or is_repair else []
 
-    def _find_narrow_rise(self, direction: int, row: int, limit: Array) -> list[int]:
-        """Return the keys that moved by themselves, if they leave an amount's mean within its `min_change`."""
+    def _forgive_narrow_step(self, direction: int, row: int, limit: Array) -> bool:
+        """Let keys that moved by themselves learn their new level, if the mean stays within its `min_change`.
+
+        Such steps add up, so that the keys cannot all get dearer one after the other. Say whether it was forgiven.
+        """
+        memory, siblings = self._memory, self._list_siblings(row)
+        evidence = memory.solo_bets.evidence[:, direction, row].sum(axis=0)
         change = self._describe("fired", direction, row, limit)
-        has_risen = (change.after or 0) > (change.before or 0)
-        is_large = has_risen == (direction == WORSE) and change.is_larger_than(
-            self._panel.gauges[row].metric.min_change
-        )
-        if is_large or not self._panel.is_amount[row]:
-            return []
-        evidence = self._memory.solo_bets.evidence[:, direction, row].sum(axis=0)
-        return [int(column) for column in np.flatnonzero(evidence >= 1)] if len(evidence) > 1 else []
+        if len(evidence) < 2 or evidence.max() < 1 or not (change.before and change.after):
+            return False
+        step = log(change.after / change.before)
+        if (memory.forgiven[row, 0] + step if direction == WORSE else -step) >= self._panel.least_leeway[row, 0]:
+            memory.forgiven[siblings] = 0
+            return False
+        memory.forgiven[siblings] += step
+        memory.forget(siblings, np.flatnonzero(evidence >= 1).tolist())
+        memory.clear_evidence(row)
+        return True
 
     def _tell_shift(self, direction: int, row: int, limit: Array) -> list[Change]:
         """Adopt a new behaviour, if it differs enough. Otherwise keep the old baseline, so that small steps add up."""
@@ -81,7 +88,8 @@ class Conclusions:
         moved = self._find_moved(damage, row)
         if (depth := int(memory.depth[row, 0])) < recovery.DEEPEST:
             fall = falls[depth, row]
-            fall.fired_at[:], fall.limit[:] = at.timestamp(), recovery.relax(damage)
+            fall.fired_at[:] = at.timestamp()
+            fall.limit[:] = recovery.relax(damage, self._panel.gauges[row].metric.min_change)
             # If the damage comes in rare huge values, a calm hour is no sign of recovery.
             fall.dispersion[:] = max(damage.dispersion, measure_dispersion(held).item() * (held.count > 1).any())
             fall.normal[:] = memory.learned[row] * moved
@@ -121,6 +129,7 @@ class Conclusions:
         falls.clear()
         falls[: len(kept.limit)] = kept
         memory.clear_evidence(row)
+        memory.accepted_at[row], memory.forgiven[row] = max(self._state.times, default=0), 0
         if not memory.depth[row]:
             self._rescale_if_lost(row)
 
@@ -133,20 +142,26 @@ class Conclusions:
     def follow_recoveries(self, at: datetime, results: Tally) -> list[Change]:
         """Add a round to every open fall, and close those that are over."""
         memory, changes = self._memory, []
-        for level, row, _ in zip(*np.nonzero(memory.falls.fired_at), strict=True):
+        for level, row, _ in np.argwhere(memory.falls.fired_at)[::-1]:  # closing a fall moves the later ones down
             fall = memory.falls[level, row]
             clumping = memory.variation.estimate_clumping(has_long_tail=~self._panel.is_amount)
             trough = float(memory.usual_shift[BETTER, row, 0])
             own = results[row] * (memory.falls.normal_count[level + 1 :, row].sum(axis=0) == 0)  # not a later fall's
-            if fall.fired_at[0] and recovery.advance(fall, own, float(clumping[row, 0]), trough):
-                changes += self._close_falls(at, int(row), int(level))
+            if recovery.advance(fall, own, float(clumping[row, 0]), trough):
+                changes += self._close_fall(at, int(row), int(level))
         return changes
 
-    def _close_falls(self, at: datetime, row: int, level: int) -> list[Change]:
-        """End a fall and all later ones, and bring back the baseline from before it."""
-        memory = self._memory
-        memory.learned[row] = self.get_normal(row, level)
-        memory.falls.clear((slice(level, None), row))
+    def _close_fall(self, at: datetime, row: int, level: int) -> list[Change]:
+        """End a fall, and bring back the baseline from before it. A key that fell again gets it when that fall ends."""
+        memory, falls = self._memory, self._memory.falls[:, row]
+        normal, is_waiting = falls[level].normal, falls.normal_count[level] > 0
+        for later in range(level + 1, recovery.DEEPEST):
+            fell_again = is_waiting & (falls.normal_count[later] > 0)
+            falls[later].normal.replace(fell_again, normal)
+            is_waiting &= ~fell_again
+        memory.learned[row].replace(is_waiting, normal)
+        falls[level:-1] = falls[level + 1 :]
+        falls.clear(-1)
         memory.clear_evidence(row)
         is_over = not memory.depth[self._list_siblings(row)].any()
         return [Change("resolved", self._panel.gauges[row].metric.name, at)] if is_over else []
@@ -162,16 +177,17 @@ class Conclusions:
         if was_blamed.any() or not memory.learned.count[row].any():
             memory.suite_bets.clear((..., row, 0))  # one key's share cannot be taken out of the bets on all
             memory.suspicion[:, row] = memory.blips[row] = 0
-        for level, (fall, was_hurt) in enumerate(zip(falls, were_hurt, strict=True)):
-            rest = fall.damage
-            if (was_hurt or not fall.limit.any()) and not rest.find_damaged() and rest.measure_excess() < WELL_WITHIN:
-                return self._close_falls(at, row, level)
-        return []
+        changes = []
+        for level in reversed(range(len(falls))):
+            rest, may_be_over = falls[level].damage, were_hurt[level] or not falls[level].limit.any()
+            if may_be_over and not rest.find_damaged() and rest.measure_excess() < WELL_WITHIN:
+                changes += self._close_fall(at, row, level)
+        return changes
 
-    def get_normal(self, row: int, level: int = 0) -> Tally:
-        """Return a gauge's baseline as it was before one of its open falls, by default the first."""
+    def get_normal(self, row: int) -> Tally:
+        """Return a gauge's baseline as it was before its open falls."""
         normal = self._memory.learned[row] * 1.0
-        for each in reversed(range(level, recovery.DEEPEST)):
+        for each in reversed(range(recovery.DEEPEST)):
             before = self._memory.falls.normal[each, row]
             normal.replace(before.count > 0, before)
         return normal

@@ -40,7 +40,7 @@ class Batch:
     partial: bool = False  # it re-ran chosen keys, so it can show their recovery and nothing else
     changed_at: datetime | None = None  # when a version or a model last changed
     is_news: bool = False  # whether that was a rare event
-    suite_size: int = 0  # the number of keys, if the round holds only some of them
+    suite: Sequence[str] = ()  # all the keys, if the round holds only some of them
 
 
 def compute_thresholds(panel: Panel, allowance: float) -> Array:
@@ -125,9 +125,9 @@ class Detector:
         elapsed = max(time - state.times[-1], 0) if state.times else 0.0
         if not batch.partial:
             state.times = [*state.times[1 - REMEMBERED_ROUNDS :], time]
-            state.present = batch.suite_size or len(set(batch.keys))
-        state.began_at = min(state.began_at or time, time)
+            state.present_keys = list(dict.fromkeys(batch.suite or batch.keys))
         passed = max(int(time // 3600) - state.hour, 0)
+        state.began_at = time if passed > rhythm.LONGEST_GAP else min(state.began_at or time, time)
         state.hour += passed
         age = state.hour - int(state.began_at // 3600)
         if self._is_traffic and passed:
@@ -149,12 +149,13 @@ class Detector:
             singles_out=panel.pages & ~panel.is_mean,
             clumping=margins.clumping,
             blip_rate=np.where(panel.is_amount & ~panel.wanders, bank.AMOUNT_BLIP_RATE, bank.BLIP_RATE),
-            is_small=batch.suite_size > 0,
+            is_small=bool(batch.suite),
         )
         opening = 0.0 if batch.rerun else 1.0
         results = watched.mirror().magnify(limits, np.where(panel.is_typical, baseline.compute_zoom(limits), 1))
         factors = bank.compute_factors(results, terms, memory.solo_bets)
-        bank.settle(memory.suite_bets, memory.solo_bets, factors, watched.count > 0, opening, margins.most_gain)
+        betting = (watched.count > 0) & (limits < bank.HOPELESS)
+        bank.settle(memory.suite_bets, memory.solo_bets, factors, betting, opening, margins.most_gain)
         memory.blips[:] = (memory.blips + 1) * factors.is_blip[WORSE]
         memory.is_patient[:] = margins.is_patient
         return np.asarray(factors.is_blip.any(axis=0))
@@ -250,9 +251,10 @@ class Detector:
         suspects = {key for key, column in self._columns.items() if is_suspect[column]}
         return suspects.union(*(self.get_recovery(name)[1] for name in self.firing))
 
-    def get_latest_fall_time(self, metric: str) -> datetime:
-        """Return when the latest open fall of a firing metric fired."""
-        return datetime.fromtimestamp(self._memory.falls.fired_at[:, self._panel.find_rows(metric)].max(), UTC)
+    def list_fall_times(self, metric: str) -> list[datetime]:
+        """Return when each of a metric's open falls fired, the oldest first."""
+        times = self._memory.falls.fired_at[:, self._panel.find_rows(metric)]
+        return [datetime.fromtimestamp(time, UTC) for time in np.unique(times[times > 0])]
 
     def get_clumping(self, metric: str) -> float:
         """Return how many of a metric's results say as much as one independent result. Canaries' are taken as such."""
@@ -275,6 +277,7 @@ class Detector:
         """Count the further results that each key needs, until half of the last round's keys have their baseline."""
         for row in self._panel.find_rows(metric):
             counts = self._conclusions.get_normal(row).count + self._memory.reference.count[row]
-            known = np.sort(counts + self._memory.pending.count[row])[-self._state.present :]
+            present = [self._columns[key] for key in self._state.present_keys if key in self._columns]
+            known = np.sort((counts + self._memory.pending.count[row])[present or ...])
             return max(0, self._warm - int(known[len(known) // 2])) if len(known) else self._warm
         return self._warm

@@ -35,7 +35,7 @@ def upgrade_detector(old: dict[str, Any]) -> dict[str, Any]:
     panel = Panel([gauge for name in old.get("metrics", {}) for gauge in list_gauges(find_metric(name))])
     axes = Axes([gauge.name for gauge in panel.gauges], old.get("keys", []))
     times = old.get("times", [])
-    state = DetectorState(list(axes.gauges), list(axes.keys), "", old.get("began"), 0, times, old.get("cases", 1))
+    state = DetectorState(list(axes.gauges), list(axes.keys), "", old.get("began"), 0, times)
     state.hour = int(max(times, default=0) // 3600)
     memory = arrange(Memory, axes, {}, Axes([], []))
     firing = []

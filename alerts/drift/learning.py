@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from . import bank, rhythm, variation
-from .arrays import WORSE, Array, Mask, sum_keys
+from .arrays import WORSE, Array, Mask, divide, sum_keys
 from .baseline import Baseline
 from .gauges import Panel, Tally
 from .margins import Margins
@@ -33,16 +33,16 @@ class Lesson(NamedTuple):
 def learn(memory: Memory, panel: Panel, lesson: Lesson, warm: int, traffic_hours: int | None) -> None:
     """Add a round to the baseline and the variation, or hold it back while the evidence is high."""
     count = lesson.baseline.count
-    longest = count.max(axis=-1, keepdims=True)
+    usual_count = _find_usual_count(count, lesson.results.count)
     # A young baseline would be spoiled by a single bad round, so it takes less evidence to hold one back.
-    is_rising = (memory.suspicion >= 1) | (lesson.evidence > FIRST_DOUBT + longest)
+    is_rising = (memory.suspicion >= 1) | (lesson.evidence > FIRST_DOUBT + usual_count)
     is_rising[WORSE] |= memory.blips > 0
     memory.held += lesson.results
     memory.held *= is_rising
 
     is_ordinary = _find_ordinary(memory, panel, lesson.baseline)
     # A key that is new among older ones may be unlike them, so it learns whatever comes.
-    is_newcomer = ~lesson.is_watched | (count < np.minimum(warm, longest / 2))
+    is_newcomer = ~lesson.is_watched | (count < np.minimum(warm, usual_count / 2))
     memory.learned += lesson.results * is_newcomer
     memory.pending += lesson.results * (is_ordinary & ~lesson.is_blip & ~is_newcomer)
     _note_variation(memory, panel, lesson, is_ordinary & (memory.depth == 0), traffic_hours)
@@ -50,6 +50,12 @@ def learn(memory: Memory, panel: Panel, lesson: Lesson, warm: int, traffic_hours
     is_in_streak = bank.measure_streaks(memory.solo_bets, sum_keys(count > 0)) > STREAK
     is_in_streak &= sum_keys(is_in_streak) <= MOST_STREAKS
     _release_pending(memory, ~panel.extend_to_metrics(is_rising.any(axis=0)), is_in_streak)
+
+
+def _find_usual_count(learned: Array, results: Array) -> Array:
+    """Return how many results a round's keys have learned. It is a harmonic mean, so one old key cannot sway it."""
+    weights = np.where(sum_keys(results) > 0, results, learned)
+    return divide(sum_keys(weights), sum_keys(weights / (learned + 1))) - 1
 
 
 def find_misleading(memory: Memory, panel: Panel) -> Mask:

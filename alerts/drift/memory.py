@@ -35,6 +35,9 @@ class Memory:
     pending_variation: Variation = part(Variation)
     better_since: Array = per_gauge()  # when an improvement that is not yet adopted became certain; 0 for none
 
+    accepted_at: Array = per_gauge()  # an improvement soon after a person's accept is a repair, and no holiday
+    forgiven: Array = per_gauge()  # in logs: how far an amount's mean has risen through steps of single keys
+
     falls: Fall = part(Fall, DEEPEST)  # the open ones, oldest first
 
     @property
@@ -70,4 +73,4 @@ class DetectorState:
     began_at: float | None = None
     hour: int = 0  # of the latest round, counted from 1970
     times: list[float] = field(default_factory=list)  # of the latest rounds
-    present: int = 1  # the keys in the last whole round
+    present_keys: list[str] = field(default_factory=list)  # of the last whole round

@@ -47,9 +47,13 @@ class Fall(Sums):
         return Damage(self.damage_count, self.damage_badness, self.limit, self.dispersion.item()).select(self.limit > 0)
 
 
-def relax(damage: Damage) -> Array:
-    """Return the limits that a recovery has to reach. A level that would hardly page should not hold an alert open."""
-    return np.minimum(tilt(damage.limit, NEARLY_WELL), damage.limit + damage.estimate_rises() * MOST_LEFT)
+def relax(damage: Damage, min_change: float) -> Array:
+    """Return the limits that a recovery has to reach. A level that would hardly page should not hold an alert open.
+
+    A `min_change` has given the limits such room already.
+    """
+    room = max(NEARLY_WELL - np.log1p(min_change), 0)
+    return np.minimum(tilt(damage.limit, room), damage.limit + damage.estimate_rises() * MOST_LEFT)
 
 
 def advance(fall: Fall, results: Tally, clumping: float, trough: float) -> bool:
@@ -64,7 +68,8 @@ def advance(fall: Fall, results: Tally, clumping: float, trough: float) -> bool:
     halfway = 1 - np.sqrt((1 - limit) * np.maximum(1 - limit - fall.damage.estimate_rises(), 0))
     halfway = np.minimum(np.maximum(halfway, tilt(limit, LEAST_DAMAGE)), HIGHEST_LIMIT)
     well, ill = tilt(limit, -trough), tilt(halfway, -trough)
-    gain = (badness * np.log(well / ill) + (count - badness) * np.log((1 - well) / (1 - ill))).sum()
+    gains = badness * np.log(well / ill) + (count - badness) * np.log((1 - well) / (1 - ill))
+    gain = gains[fall.damage.find_confined() or ...].sum()  # healthy keys cannot speak for a broken one that is absent
     fall.proof[:] = np.minimum(fall.proof + min(gain / noise, MOST_PROOF_A_ROUND), PROOF)
     fall.hope_count += count
     fall.hope_badness += badness

@@ -9,6 +9,7 @@ from .arrays import Array, Sums, divide, per_gauge
 DAY, WEEK = 24, 168  # hours
 BLOCK = 6  # hours; thin traffic shows its rhythm only in stretches this long
 HOURS = 2 * WEEK + BLOCK + 1  # two weeks, the block before them, and the present hour
+LONGEST_GAP = 4 * DAY  # with no runs; after a longer one, the rhythm has to be seen again
 SURE = 3.0  # standard errors by which a stretch has to stand out
 # The stretches around an hour, as offsets from it. Its neighbours count, since a peak may come a little early or late.
 _STRETCHES = [(-1, 0), (0, 1), (1, 2), (1 - BLOCK, 1), (0, BLOCK)]

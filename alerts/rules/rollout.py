@@ -71,10 +71,11 @@ class Rollouts:
     ) -> Iterator[Change]:
         """Take a round, and yield the versions that are now surely worse in one of these metrics."""
         present = self._note_versions(round)
-        if len(present) < 2:
+        fired = {name for _, name in self.list_firing()}
+        if len(present) < 2 and fired.isdisjoint(present):
             return
         ages = np.array([self.versions[name].first_seen_at if name else np.inf for name in round.versions])
-        newest = [name for name in present[-MOST_COMPARED:] if self.versions[name].first_seen_at > ages.min()]
+        newest = [it for it in present[-MOST_COMPARED:] if self.versions[it].first_seen_at > ages.min() or it in fired]
         _, groups = np.unique(round.keys, return_inverse=True)
         for name in newest:
             live = self.versions[name]
@@ -84,7 +85,13 @@ class Rollouts:
                 counts = weights * (np.isfinite(values) & (is_own | (ages < live.first_seen_at)))
                 badness = np.nan_to_num(values if metric.lower_is_better else 1 - values)
                 comparison = live.comparisons.setdefault(metric.name, Comparison())
-                gain = min(compute_log_factor(groups, is_own, counts, badness) / get_clumping(metric.name), MOST_GAIN)
+                if counts[~is_own].any():
+                    log_factor = compute_log_factor(groups, is_own, counts, badness)
+                elif comparison.firing:
+                    log_factor = _compare_with_past(comparison, counts, badness)
+                else:
+                    continue
+                gain = min(log_factor / get_clumping(metric.name), MOST_GAIN)
                 if _advance(
                     comparison, round.at, gain, is_own, counts, badness, 1 / len(newest), len(metrics) / allowance
                 ):
@@ -113,11 +120,16 @@ def compute_log_factor(groups: np.ndarray, is_own: Mask, counts: Array, badness:
     return float((counts[is_bet] * np.log(stakes[is_bet] / usual[is_bet])).sum())
 
 
+def _compare_with_past(it: Comparison, counts: Array, badness: Array) -> float:
+    """Return the same for a version that now has all the runs, against the level that the older ones had."""
+    return float(counts @ np.log((1 + (ODDS - 1) * badness) / (1 + (ODDS - 1) * it.other_badness / it.other_count)))
+
+
 def _advance(
     it: Comparison, at: datetime, gain: float, is_own: Mask, counts: Array, badness: Array, opened: float, limit: float
 ) -> bool:
     """Add a round to a comparison, and say whether it fires with it."""
-    if not (counts[is_own].any() and counts[~is_own].any()):
+    if not counts[is_own].any():
         return False
     if it.evidence < 1:
         vars(it).update(vars(Comparison(it.evidence, at.timestamp())))

@@ -56,7 +56,7 @@ def relearn(monitor: Monitor, tx: Tx, accepted: Sequence[Alert]) -> None:
         earlier = EarlierWatch(
             state=state and checkpoint.dump(state),
             firing=_list_firing_ids(tx, alert),
-            accepts=sum(each[1] == stream for each in watches.read_progress(tx, alert.agent).accepted),
+            accepts=sum(each.stream == stream for each in watches.read_progress(tx, alert.agent).accepted),
             judge_version=_read_version(tx, alert),
         )
         EARLIER_WATCH.put(tx, alert.id, value=earlier)
@@ -93,8 +93,8 @@ def restore(monitor: Monitor, tx: Tx, accepted: Sequence[Alert]) -> None:
         if alert.rule in ON_RUNS:
             # The restored watch knows of no accept since, so a replay of history must not repeat any.
             stream = watches.choose_stream(alert.source, alert.metric)
-            own = [each for each in progress.accepted if each[1] == stream]
-            progress.accepted = [each for each in progress.accepted if each[1] != stream] + own[: earlier.accepts]
+            own = [each for each in progress.accepted if each.stream == stream]
+            progress.accepted = [each for each in progress.accepted if each.stream != stream] + own[: earlier.accepts]
             watches.save(tx, alert.agent, progress)
 
 
@@ -105,8 +105,9 @@ def _accept_in_watch(monitor: Monitor, tx: Tx, alert: Alert) -> None:
     # Another fault in the same metric has an alert of its own, which stays open.
     others = [each.fired_at for each in alerts.list_alerts(tx, alert.agent, firing=True) if each.topic == alert.topic]
     since = alert.fired_at if min(others) < alert.fired_at else None
-    watch.accept(alert.rule, name, since, min((at for at in others if at > alert.fired_at), default=None))
-    progress.accepted.append((progress.last.get(stream, 0), stream, alert.rule, name))
+    until = min((at for at in others if at > alert.fired_at), default=None)
+    watch.accept(alert.rule, name, since, until)
+    progress.accepted.append(watches.Accepted(progress.last.get(stream, 0), stream, alert.rule, name, since, until))
     watches.save(tx, alert.agent, progress, [watch])
 
 

@@ -118,9 +118,9 @@ def _decide(monitor: Monitor, tx: Tx, agent: str) -> _Work:
 def _accept_again(progress: watches.Progress, portion: Portion, watch: Watch) -> None:
     """In a replay, accept again what a person accepted at this point."""
     previous = progress.last.get(portion.stream, 0)
-    for when, stream, rule, metric in progress.accepted:
-        if stream == portion.stream and previous < when <= portion.at.timestamp():
-            watch.accept(rule, metric)
+    for each in progress.accepted:
+        if each.stream == portion.stream and previous < each.after <= portion.at.timestamp():
+            watch.accept(each.rule, each.name, each.since, each.until)
 
 
 def _note_progress(progress: watches.Progress, portion: Portion, values: RoundValues, settings: AgentConfig) -> None:

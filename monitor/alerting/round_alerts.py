@@ -1,5 +1,6 @@
 """Turning one round's decision into alerts, incidents and messages."""
 
+from bisect import bisect_right
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -140,8 +141,8 @@ def _name_trouble(alert: Alert) -> Trouble:
 
 
 def _is_lasting(alert: Alert, watched: Sequence[Alert], firing: Firing | None) -> bool:
-    """Say whether an alert's trouble goes on. That of a second fault may end while the first lasts."""
-    if firing is None or firing.latest_fall_at is None:
+    """Say whether an alert's trouble goes on. Where one metric has several alerts, each has the falls of its time."""
+    if firing is None or not firing.fall_times:
         return firing is not None
-    is_second = any(other.topic == alert.topic and other.fired_at < alert.fired_at for other in watched)
-    return not is_second or alert.fired_at <= firing.latest_fall_at
+    starts = sorted(other.fired_at for other in watched if other.topic == alert.topic)
+    return any(alert.fired_at == starts[max(bisect_right(starts, time) - 1, 0)] for time in firing.fall_times)

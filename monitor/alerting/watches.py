@@ -22,6 +22,17 @@ from coalmine.store.database import Tx
 from coalmine.store.runs.inbox import THE_RUN
 
 
+class Accepted(NamedTuple):
+    """What a person accepted, as `Watch.accept` takes it."""
+
+    after: float  # the time of the stream's last round by then
+    stream: Stream
+    rule: Rule
+    name: str
+    since: datetime | None = None
+    until: datetime | None = None
+
+
 @dataclass
 class Progress:
     """How far an agent's rounds have been assessed. Times are Unix times of rounds."""
@@ -38,7 +49,7 @@ class Progress:
     late_since_round: dict[Stream, int] = field(default_factory=dict)  # and those since the last one
     figures: dict[str, dict[str, tuple[float, int]]] = field(default_factory=dict)  # latest sums, by source and metric
     imported_runs: int = 0
-    accepted: list[tuple[float, Stream, Rule, str]] = field(default_factory=list)  # when, stream, rule, metric
+    accepted: list[Accepted] = field(default_factory=list)
     replay_until: float | None = None  # set while history is being assessed again
     kept: list[str] = field(default_factory=list)  # the alerts from before that replay that people know of
 

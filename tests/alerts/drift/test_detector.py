@@ -311,11 +311,11 @@ def test_cases_that_never_failed_vouch_for_each_other():
 def test_a_second_fall_ends_while_the_first_goes_on(agent):
     agent.run(ONE_BROKEN, 30)
     detector = agent.watches["canary"].detector
-    first = detector.get_latest_fall_time("pass_rate")
+    (first,) = detector.list_fall_times("pass_rate")
     assert kinds(agent.run(HEALTHY.with_cases([0, 7, 8], 0), 10)) == [("worsened", "pass_rate")]
-    assert detector.get_latest_fall_time("pass_rate") > first
+    assert detector.list_fall_times("pass_rate")[-1] > first
     assert agent.run(ONE_BROKEN, 10) == []
-    assert detector.get_latest_fall_time("pass_rate") == first
+    assert detector.list_fall_times("pass_rate") == [first]
     assert kinds(agent.run(HEALTHY, 10)) == [("resolved", "pass_rate")]
 
 
@@ -324,7 +324,7 @@ def test_accepting_one_of_two_falls_leaves_the_other_open(agent, accepted, still
     both, detector = HEALTHY.with_cases([0, 7, 8], 0), agent.watches["canary"].detector
     agent.run(ONE_BROKEN, 30)
     agent.run(both, 10)
-    detector.accept("pass_rate", **{accepted: detector.get_latest_fall_time("pass_rate")})
+    detector.accept("pass_rate", **{accepted: detector.list_fall_times("pass_rate")[-1]})
     assert (agent.run(both, 10), detector.firing) == ([], {"pass_rate"})
     assert kinds(agent.run(HEALTHY.with_cases(still_broken, 0), 10)) == [("resolved", "pass_rate")]
 

@@ -48,8 +48,11 @@ def test_a_better_level_is_adopted_at_once_with_a_new_version_and_else_after_thr
     assert kinds(serve(agent, steadily(Crowd(cost=0.5, version="second")), DAY // 2)) == improved
     assert kinds(serve(agent, steadily(replace(USUAL, version="second")), DAY // 2)) == [("fired", "drift", "cost")]
     assert serve(twin, steadily(Crowd(cost=0.5)), DAY // 2) == []
-    twin.ticks += 3 * WEEK
-    assert kinds(serve(twin, steadily(Crowd(cost=0.5)), 4)) == improved
+    days = []
+    for _ in range(22):
+        twin.ticks += DAY - 4
+        days.append(kinds(serve(twin, steadily(Crowd(cost=0.5)), 4)))
+    assert (any(days[:20]), days[20] + days[21]) == (False, improved)
 
 
 def test_a_drop_that_comes_with_a_version_pages_on_the_first_day():

@@ -182,3 +182,20 @@ def test_a_model_that_mends_one_case_and_breaks_another_is_dated_by_its_first_ro
         history.add_canaries(1, [1] * (passing % 3 != 2), served_model="model-2")
     (page,) = history.list_alerts(severity="page")
     assert (page.onset_at, page.cause) == (history.start + 60 * TICK, "provider")
+
+
+def test_mending_the_first_fault_leaves_the_second_firing(history):
+    history.add_canaries(30).add_canaries(20, [0], commit="bbb").add_canaries(8, [0, 1], commit="ccc")
+    history.add_canaries(14, [1], commit="ddd")
+    assert [(it.cases, it.state) for it in history.list_alerts(severity="page")] == [
+        (("task-0",), "resolved"),
+        (("task-1",), "firing"),
+    ]
+    assert history.add_canaries(14, commit="eee").list_alerts(state="firing") == []
+
+
+def test_older_history_does_not_extend_an_accept_to_a_second_fault(history):
+    history.add_canaries(30).add_canaries(20, [0], commit="bbb").add_canaries(8, [0, 1, 2], commit="ccc")
+    actions.accept(history.monitor, history.list_alerts(severity="page")[0].id)
+    history.add_canaries(3, [0, 1, 2], commit="ccc").rounds = -2
+    assert [each.cases for each in history.add_canaries(1).list_alerts(state="firing")] == [("task-1", "task-2")]
