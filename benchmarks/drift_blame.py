@@ -1,6 +1,6 @@
 """How often a commit that is blamed is the culprit, where half of the drops have no visible cause.
 
-    python benchmarks/drift_blame.py [--drops 200] [--deploys 4]
+    python benchmarks/drift_blame.py [--drops 500] [--deploys 4]
 
 The simulated agent's rounds go through the product's own watch and cause. Every figure is a seeded count.
 """
@@ -81,6 +81,6 @@ def main(drops, deploys):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--drops", type=int, default=200, help="of each size and kind; half of them with no re-runs")
+    parser.add_argument("--drops", type=int, default=500, help="of each size and kind; half of them with no re-runs")
     parser.add_argument("--deploys", type=float, default=4, help="harmless ones a day")
     main(**vars(parser.parse_args()))
