@@ -83,6 +83,8 @@ class DeployTest:
         if 2 * len(self._before) < max(cases, 1):
             lack = f"only {len(self._before)} of {format_count(cases, 'case')} had {FEWEST_TRIALS} graded runs"
             return Ruling("unmeasured", f"there is no baseline yet: {lack} before the deploy")
+        if not any(before.passed for before in self._before.values()):
+            return Ruling("unmeasured", "no case passed before the deploy, so nothing could get worse")
         if broken := [task_id for task_id, left in tries_left.items() if left <= 0]:
             return self._describe_broken(broken)
         chance = compute_chance_of_failures(self._pairs)

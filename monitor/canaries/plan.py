@@ -41,7 +41,7 @@ EFFORT: dict[Harm, int] = {"outage": 60, "one_case": 500, "8_points": 1200, "3_p
 
 
 @dataclass(frozen=True)
-class Plan:
+class CanaryPlan:
     """What one agent's canaries cost, and the median hours until each harm pages. None is not within 14 days."""
 
     name: str
@@ -91,7 +91,7 @@ def list_planned_agents(monitor: Monitor) -> list[str]:
 
 def make_plan(
     monitor: Monitor, agent: str, usd: float | None = None, harms: Collection[Harm] = HARMS, effort: float = 1.0
-) -> Plan:
+) -> CanaryPlan:
     """Work out what the agent's present spending buys, or a canary budget of `usd`. `effort` scales the time taken."""
     settings, menu = monitor.config.agents[agent], read_menu(monitor, agent)
     settings = settings if usd is None else settings.model_copy(update={"canary_budget_usd": usd})
@@ -101,12 +101,14 @@ def make_plan(
     if not counts or not median_low(counts):
         price = f", for about {format_dollars(menu.price(menu.task_ids) * settings.trials)}" if menu.is_priced else ""
         advice = f"Import history, or make one round with `coalmine run`{price}."
-        return Plan(agent, cost, None, sum(counts), notes=[advice])
+        return CanaryPlan(agent, cost, None, sum(counts), notes=[advice])
     with monitor.store.read() as tx:
         streams = list(watches.read_progress(tx, agent).last)
     stage = _Stage(settings, menu, monitor.config.false_pages_per_year, streams)
     hours = {harm: stage.time_page(harm, EFFORT[harm] * effort) for harm in harms}
-    plan = Plan(agent, cost, hours, sum(counts), menu.list_untelling(), _list_notes(monitor, settings, menu, cost))
+    plan = CanaryPlan(
+        agent, cost, hours, sum(counts), menu.list_untelling(), _list_notes(monitor, settings, menu, cost)
+    )
     if usd is None:
         with suppress(StoreUnavailable), monitor.store.write() as tx:  # `status` has to work on a full disk
             SUMMARY.put(tx, agent, value=PlanSummary(plan.summary, monitor.now(), _hash_settings(monitor, agent)))

@@ -4,6 +4,7 @@ The test's runs are canaries, so the watch sees them too. Each wave is a round w
 stored, so a test that was cut short carries on where it stopped.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
@@ -34,7 +35,7 @@ from coalmine.store.sql import lock_agent
 from .deploy_alerts import raise_regression, resolve_regressions
 
 LONGEST_NAME = 200
-SHORTEST_HASH = 7
+_HASH = re.compile(r"[0-9a-f]{7,}")
 # While a server still answers as another version, it is asked again after each of these pauses.
 ROLLOUT_PAUSES = [timedelta(seconds=seconds) for seconds in (10, 20, 40, 80, 160)]
 
@@ -193,7 +194,7 @@ class _Examination:
         """Say whether a run may be of the deployed version. A commit's hash may be shortened on either side."""
         deploy = self._deploy
         short, long = sorted([(deploy.commit or "").lower(), (run.commit or "").lower()], key=len)
-        is_commit = not short or short == long or (len(short) >= SHORTEST_HASH and long.startswith(short))
+        is_commit = not short or short == long or (bool(_HASH.fullmatch(short)) and long.startswith(short))
         return is_commit and (deploy.release is None or run.release in (None, deploy.release))
 
     def _read_wave(self, number: int, is_retry: bool) -> list[AgentRun]:

@@ -10,7 +10,7 @@ from coalmine.core.run import AgentRun
 from coalmine.monitor.alerting.assess import assess
 from coalmine.monitor.intake import pipeline
 from coalmine.monitor.scheduling.background_tasks import list_reaction_tasks
-from coalmine.monitor.scheduling.scheduled_tasks import do_if_due, list_scheduled_tasks
+from coalmine.monitor.scheduling.scheduled_tasks import do_if_due, find_due_slot, list_scheduled_tasks
 from coalmine.store.alerting import alerts
 from coalmine.store.runs import rounds
 
@@ -74,7 +74,8 @@ class World:
         for _ in range(ticks):
             self.clock.time += TICK - timedelta(seconds=self.clock().timestamp() % TICK.total_seconds())
             for task in scheduled:
-                do_if_due(monitor, task)
+                if find_due_slot(monitor, task):
+                    do_if_due(monitor, task)
             for task in reactions:
                 task.work(monitor)
             if until():

@@ -32,6 +32,7 @@ def test_a_drop_that_breaks_no_single_case_is_a_regression():
 
 def test_what_could_not_be_graded_or_compared_is_never_ok():
     assert rule(lambda case, run: None)[0].verdict == "unmeasured"
+    assert rule(lambda case, run: False, before=PassCount(0, 50))[0].verdict == "unmeasured"
     ruling, runs = rule(lambda case, run: True, before=PassCount(2, 2))
     assert (ruling.verdict, runs) == ("unmeasured", 0)
 
