@@ -82,7 +82,7 @@ def test_the_first_bad_commit_is_found_sent_and_kept_and_the_checkout_is_untouch
         confirm_new_pages(monitor, "travel")
         confirm_new_pages(monitor, "travel")
         deliver(monitor)
-        assert str(receiver.received).count("Update: ") == 1
+        assert [f"Confirmed: commit {commits[3]}" in str(body) for body in receiver.received] == [False, True]
     clock.advance(minutes=15)
     run_round(monitor, "travel")
     explanation = list_pages(monitor)[0].explanation
