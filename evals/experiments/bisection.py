@@ -8,7 +8,6 @@
 """
 
 from collections.abc import Callable, Sequence
-from itertools import groupby
 from math import log
 from random import Random
 from typing import Literal, NamedTuple
@@ -107,8 +106,9 @@ class _Search:
         passes = dict.fromkeys((parent, suspect), PassCount(0, 0))
         rng = Random(f"{suspect} {self._runs}")
         for _ in range(MOST_PAIRS // PAIRS_AT_A_TIME):
-            for commit, same in groupby(rng.sample([parent, suspect] * PAIRS_AT_A_TIME, 2 * PAIRS_AT_A_TIME)):
-                passes[commit] = _add(passes[commit], self._try_commit(commit, len(list(same))))
+            # One at a time, since runs that start together share their luck.
+            for commit in rng.sample([parent, suspect] * PAIRS_AT_A_TIME, 2 * PAIRS_AT_A_TIME):
+                passes[commit] = _add(passes[commit], self._try_commit(commit, 1))
             before, after = passes[parent], passes[suspect]
             if compute_chance_of_failures([(before, after)]) <= BY_CHANCE:
                 figures = f"{_describe(suspect, after)}, and {_describe(parent, before)} just before it"
