@@ -27,7 +27,7 @@ WORSE_BY = 3.5  # standard errors, for a version against those that were live be
 T = TypeVar("T")
 
 
-class Arrival(NamedTuple):
+class OwnChange(NamedTuple):
     """One of our own changes."""
 
     rounds: range  # from its first run until it had most of the runs
@@ -69,15 +69,15 @@ def find_own_change_clues(scene: Scene, timing: Timing) -> Iterator[Clue]:
         yield Clue("commit", Weight.CLEARS, "no new commit or release ran near the onset")
 
 
-def _list_arrivals(scene: Scene) -> list[Arrival]:
+def _list_arrivals(scene: Scene) -> list[OwnChange]:
     """Return our changes. Those that first ran in the same round are one, since nothing can tell them apart."""
     by_round = defaultdict(list)
     for old, new, rounds in _find_arrivals([each.versions for each in scene.rounds]):
         url = make_compare_url(scene.repository, old.commit, new.commit)
         name = " ".join(now for was, now in zip(old, new, strict=True) if now and now != was)
-        by_round[rounds.start].append(Arrival(rounds, _describe_version(old, new), name, url))
+        by_round[rounds.start].append(OwnChange(rounds, _describe_version(old, new), name, url))
     for was, now, rounds in _find_arrivals([each.requested_models for each in scene.rounds]):
-        by_round[rounds.start].append(Arrival(rounds, f"the agent's own switch from {was} to {now}", now))
+        by_round[rounds.start].append(OwnChange(rounds, f"the agent's own switch from {was} to {now}", now))
     return [
         each[0]._replace(words=" and ".join(it.words for it in each), name=" and ".join(it.name for it in each))
         for each in by_round.values()

@@ -38,7 +38,7 @@ def part(kind: type, *leading: int) -> Any:
 
 
 @dataclass
-class Sums:
+class Arrays:
     """A dataclass of arrays that can be added, scaled and indexed as one."""
 
     def __iadd__(self, other: Self) -> Self:

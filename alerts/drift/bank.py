@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import TINY, WORSE, Array, Mask, Sums, divide, per_gauge, per_key, sum_keys
-from .gauges import Tally
+from .arrays import TINY, WORSE, Array, Arrays, Mask, divide, per_gauge, per_key, sum_keys
+from .gauges import KeyTally
 
 # A stake of s suits a drop that turns that share of the good results bad. Neighbours are 2.5 times apart or less,
 # so that one of them always has nine tenths of the best stake's gain.
@@ -49,7 +49,7 @@ _CAREFUL, _BOLD, _SOLO, _ODDS = (
 
 
 @dataclass
-class SuiteBets(Sums):
+class SuiteBets(Arrays):
     """The bets on all keys together, by bet and direction."""
 
     evidence: Array = per_gauge(len(WEIGHTS), 2)
@@ -57,7 +57,7 @@ class SuiteBets(Sums):
 
 
 @dataclass
-class SoloBets(Sums):
+class SoloBets(Arrays):
     """The bets on each key alone, by stake and direction."""
 
     evidence: Array = per_key(len(SOLO_STAKES), 2)
@@ -84,7 +84,7 @@ class Factors(NamedTuple):
     is_blip: Mask  # by direction and gauge: whether the round was very bad by itself
 
 
-def compute_factors(results: Tally, terms: Terms, solo: SoloBets) -> Factors:
+def compute_factors(results: KeyTally, terms: Terms, solo: SoloBets) -> Factors:
     """Settle every bet on one round. `results` is mirrored, and holds only the keys that are watched."""
     limit, own_limit = terms.limit, terms.own_limit
     padded = limit + terms.vagueness
@@ -108,7 +108,7 @@ def compute_factors(results: Tally, terms: Terms, solo: SoloBets) -> Factors:
     return Factors(suite - guard, single - guard, is_blip)
 
 
-def _sum_log_factors(results: Tally, slope: Array, limit: Array) -> Array:
+def _sum_log_factors(results: KeyTally, slope: Array, limit: Array) -> Array:
     """Return, for each key, the log of the product of its results' factors.
 
     Only sums are known, so it takes the worst results that have those sums: some at 0, and the rest equal. That is

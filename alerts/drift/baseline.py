@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .arrays import TINY, Array, Mask, divide, sum_keys
-from .gauges import STEEPNESS, Panel, Tally
+from .gauges import STEEPNESS, KeyTally, Panel
 
 PRIOR = 0.35  # bad results that are assumed beside those seen, so that "never yet" is not taken for "never"
 RAREST = 0.002  # no rate counts as lower, or two bad runs in a month of perfect ones would page
@@ -56,7 +56,7 @@ class Baseline:
         return np.minimum(np.maximum(limits, doubtful), HIGHEST_LIMIT)
 
 
-def estimate_baseline(learned: Tally, panel: Panel) -> Baseline:
+def estimate_baseline(learned: KeyTally, panel: Panel) -> Baseline:
     """Work out each key's usual badness from the results that have been learned."""
     count = learned.count
     own = divide(learned.badness, count).clip(0, 1)
@@ -69,7 +69,7 @@ def estimate_baseline(learned: Tally, panel: Panel) -> Baseline:
     return Baseline(count, own_mean, np.maximum(mean, RAREST), support, dispersion, response)
 
 
-def measure_dispersion(learned: Tally) -> Array:
+def measure_dispersion(learned: KeyTally) -> Array:
     """Return a result's variance within its key, as a share of that of a result that is 0 or 1."""
     widest = sum_keys(learned.badness * (1 - divide(learned.badness, learned.count)))
     between = sum_keys(learned.badness - learned.squares)  # 0 if every result was 0 or 1
@@ -108,7 +108,7 @@ def tilt(mean: Array, log_odds: Array | float) -> Array:
     return np.asarray(raised / (1 - mean + raised))
 
 
-def average_values(tally: Tally, weights: Array) -> float | None:
+def average_values(tally: KeyTally, weights: Array) -> float | None:
     """Return the weighted mean of one gauge's values by key. Keys with no result are left out."""
     weights = weights * (tally.count > 0)
     return float(np.average(divide(tally.value, tally.count), weights=weights)) if weights.any() else None

@@ -12,7 +12,7 @@ from . import bank, recovery
 from .arrays import BETTER, WORSE, Array, Mask, divide
 from .baseline import average_values, measure_dispersion
 from .damage import WELL_WITHIN, Damage
-from .gauges import Panel, Tally
+from .gauges import KeyTally, Panel
 from .memory import DetectorState, Memory
 
 # A better level with no new version behind it may be a holiday. If it were adopted, the return to normal would page.
@@ -139,7 +139,7 @@ class Conclusions:
         if self._panel.gauges[row].scale == "typical" and not USEFUL_BADNESS[0] < badness < USEFUL_BADNESS[1]:
             self._memory.forget(self._list_siblings(row), list(range(len(learned.count))))
 
-    def follow_recoveries(self, at: datetime, results: Tally) -> list[Change]:
+    def follow_recoveries(self, at: datetime, results: KeyTally) -> list[Change]:
         """Add a round to every open fall, and close those that are over."""
         memory, changes = self._memory, []
         for level, row, _ in np.argwhere(memory.falls.fired_at)[::-1]:  # closing a fall moves the later ones down
@@ -184,7 +184,7 @@ class Conclusions:
                 changes += self._close_fall(at, row, level)
         return changes
 
-    def get_normal(self, row: int) -> Tally:
+    def get_normal(self, row: int) -> KeyTally:
         """Return a gauge's baseline as it was before its open falls."""
         normal = self._memory.learned[row] * 1.0
         for each in reversed(range(recovery.DEEPEST)):

@@ -13,7 +13,7 @@ from . import bank, learning, rhythm
 from .arrays import BETTER, WORSE, Array, Axes, Mask, arrange, divide, name_arrays, pack, unpack
 from .baseline import Baseline, average_values, estimate_baseline, tilt
 from .conclusions import Conclusions
-from .gauges import Panel, Tally, list_gauges
+from .gauges import KeyTally, Panel, list_gauges
 from .margins import Margins, Moment, choose_margins
 from .memory import DetectorState, Memory
 
@@ -113,7 +113,7 @@ class Detector:
         state.gauges, state.keys = gauges, list(keys)
         self._conclusions = Conclusions(self._memory, self._panel, state)
 
-    def _tally(self, batch: Batch) -> Tally:
+    def _tally(self, batch: Batch) -> KeyTally:
         missing = np.full(len(batch.keys), np.nan)
         values = np.array([batch.values.get(gauge.metric.name, missing) for gauge in self._panel.gauges], float)
         weights = np.ones(len(batch.keys)) if batch.weights is None else batch.weights
@@ -138,7 +138,7 @@ class Detector:
         follows_news = batch.is_news and batch.changed_at is not None and batch.at - batch.changed_at < NEWS_LASTS
         return Moment(elapsed, age if self._is_traffic else None, follows_news)
 
-    def _bet(self, watched: Tally, baseline: Baseline, margins: Margins, batch: Batch) -> Mask:
+    def _bet(self, watched: KeyTally, baseline: Baseline, margins: Margins, batch: Batch) -> Mask:
         """Settle the round's bets. Return the gauges for which it was a blip, in either direction."""
         memory, panel = self._memory, self._panel
         limits = tilt(baseline.compute_limits(margins.leeway, margins.clumping), memory.usual_shift)

@@ -17,7 +17,7 @@ from . import bank, rhythm
 from .arrays import WORSE, Array, Axes, arrange, divide, name_arrays, pack
 from .baseline import estimate_baseline
 from .conclusions import Conclusions
-from .gauges import STEEPNESS, Panel, Reference, Tally, list_gauges
+from .gauges import STEEPNESS, KeyTally, Panel, Reference, list_gauges
 from .memory import DetectorState, Memory
 
 # By layer, direction and key. Each tally is a count, a sum of values, and two sums of badness.
@@ -66,20 +66,20 @@ def _convert_results(memory: Memory, panel: Panel, row: int, cases: Array) -> No
     if metric.unit.is_amount:
         memory.reference[row] = Reference(known, np.sqrt(first).sum(axis=0))
 
-    def convert(count: Array, total: Array) -> Tally:
+    def convert(count: Array, total: Array) -> KeyTally:
         if not (metric.unit.is_amount or metric.is_senders_score):
             badness = total if metric.lower_is_better else count - total
-            return Tally(count, badness, badness, total)
+            return KeyTally(count, badness, badness, total)
         values = first * divide(divide(total, count), divide(first.sum(axis=0), known))
         each = panel.measure_badness(values[:, None], memory.reference.usual)[:, row] * is_filled
         if not metric.unit.is_amount:  # scaled scores may pass 1, so the mean is taken from the sum
             mean = 1 - divide(total, count)
             spread = divide((each**2).sum(axis=0), known) - divide(each.sum(axis=0), known) ** 2
-            return Tally(count, count * mean, count * np.minimum(mean**2 + spread, mean), total)
+            return KeyTally(count, count * mean, count * np.minimum(mean**2 + spread, mean), total)
         # The first values say how the badness is spread, and no more results than those vouch for that.
         kept = np.minimum(count, known)
         badness, squares = (divide(it.sum(axis=0), known) * kept for it in (each, each**2))
-        return Tally(kept, badness, squares, divide(total, count) * kept)
+        return KeyTally(kept, badness, squares, divide(total, count) * kept)
 
     memory.learned[row] = convert(*cases[LEARNED])
     memory.pending[row] = convert(*cases[PENDING])

@@ -9,7 +9,7 @@ import numpy as np
 
 from coalmine.core.metrics import Metric
 
-from .arrays import TINY, Array, Mask, Sums, divide, per_key
+from .arrays import TINY, Array, Arrays, Mask, divide, per_key
 
 # How false pages are shared out; the rest have 1. Failures matter most, timeouts are rare, and cost has two gauges.
 WEIGHTS = {"pass_rate": 6.0, "timeouts": 2.0, "cost": 2.0}
@@ -47,7 +47,7 @@ def list_gauges(metric: Metric) -> list[Gauge]:
 
 
 @dataclass
-class Tally(Sums):
+class KeyTally(Arrays):
     """The sums of some results, for each gauge and key."""
 
     count: Array = per_key()
@@ -55,22 +55,22 @@ class Tally(Sums):
     squares: Array = per_key()  # of the badness
     value: Array = per_key()  # in the metric's own unit
 
-    def mirror(self) -> "Tally":
+    def mirror(self) -> "KeyTally":
         """Return the tally for both directions. Seen from the better side, a good result is a bad one."""
         goodness = np.maximum(self.count - self.badness, 0)
         squares = np.maximum(goodness - self.badness + self.squares, 0)
-        return Tally(self.count, np.array([self.badness, goodness]), np.array([self.squares, squares]), self.value)
+        return KeyTally(self.count, np.array([self.badness, goodness]), np.array([self.squares, squares]), self.value)
 
-    def magnify(self, centre: Array, zoom: Array) -> "Tally":
+    def magnify(self, centre: Array, zoom: Array) -> "KeyTally":
         """Return the tally with each distance from the centre multiplied. The badness may then pass 1, but not 0."""
         mean = divide(self.badness, self.count)
         spread = np.maximum(self.squares - self.badness * mean, 0)
         mean = np.maximum(centre + (mean - centre) * zoom, 0)
-        return Tally(self.count, self.count * mean, self.count * mean**2 + spread * zoom**2, self.value)
+        return KeyTally(self.count, self.count * mean, self.count * mean**2 + spread * zoom**2, self.value)
 
 
 @dataclass
-class Reference(Sums):
+class Reference(Arrays):
     """The first values of an amount, which set the scale of its badness for each key."""
 
     count: Array = per_key()
@@ -119,7 +119,7 @@ class Panel:
         share = np.where(self._is_flipped, 1 - values, values)
         return np.asarray(np.where(self.is_amount, amount, share).clip(0, 1))
 
-    def tally(self, reference: Reference, columns: Sequence[int], values: Array, weights: Array) -> Tally:
+    def tally(self, reference: Reference, columns: Sequence[int], values: Array, weights: Array) -> KeyTally:
         """Sum a round's results by key. A value that is missing, or that goes to the reference, is left out."""
         places = np.arange(len(values))[:, None] * reference.count.shape[-1] + columns
 
@@ -135,7 +135,7 @@ class Panel:
             reference += Reference(sum_by_key(count * is_early), sum_by_key(count * is_early * np.sqrt(values)))
             count = count * ~is_early
         weighted = count * badness
-        return Tally(*map(sum_by_key, (count, weighted, weighted * badness, count * values)))
+        return KeyTally(*map(sum_by_key, (count, weighted, weighted * badness, count * values)))
 
 
 def share_out(metrics: Sequence[Metric]) -> list[float]:

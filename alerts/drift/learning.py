@@ -8,7 +8,7 @@ import numpy as np
 from . import bank, rhythm, variation
 from .arrays import WORSE, Array, Mask, divide, sum_keys
 from .baseline import Baseline
-from .gauges import Panel, Tally
+from .gauges import KeyTally, Panel
 from .margins import Margins
 from .memory import Memory
 
@@ -22,7 +22,7 @@ STANDS_APART = log(1.5)  # an hour that usually differs by more, such as a night
 class Lesson(NamedTuple):
     """One round, as it is learned from."""
 
-    results: Tally
+    results: KeyTally
     baseline: Baseline  # from before the round
     is_watched: Mask  # by gauge and key
     margins: Margins

@@ -6,7 +6,7 @@ import numpy as np
 
 from .arrays import EITHER, Array, part, per_gauge
 from .bank import SoloBets, SuiteBets
-from .gauges import Reference, Tally
+from .gauges import KeyTally, Reference
 from .recovery import DEEPEST, Fall
 from .rhythm import Hours
 from .variation import HORIZONS, Residual, Variation
@@ -17,7 +17,7 @@ class Memory:
     """The arrays of a detector. They are stored by their names, so an array with a new meaning needs a new name."""
 
     reference: Reference = part(Reference)
-    learned: Tally = part(Tally)  # the baseline; during a fall, its level is the baseline of the keys that fell
+    learned: KeyTally = part(KeyTally)  # the baseline; during a fall, its level is the baseline of the keys that fell
     variation: Variation = part(Variation)
     recent: Residual = part(Residual, len(HORIZONS))
     hours: Hours = part(Hours)
@@ -30,8 +30,8 @@ class Memory:
     is_patient: Array = per_gauge()  # 1 if its evidence counts by the hour
 
     # These wait until the evidence has died down. Then the pending ones are learned.
-    held: Tally = part(Tally, 2)  # by direction: all results since the evidence began to rise
-    pending: Tally = part(Tally)
+    held: KeyTally = part(KeyTally, 2)  # by direction: all results since the evidence began to rise
+    pending: KeyTally = part(KeyTally)
     pending_variation: Variation = part(Variation)
     better_since: Array = per_gauge()  # when an improvement that is not yet adopted became certain; 0 for none
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .arrays import Array, Sums, per_gauge, per_key
+from .arrays import Array, Arrays, per_gauge, per_key
 from .baseline import HIGHEST_LIMIT, tilt
 from .damage import Damage
-from .gauges import Tally
+from .gauges import KeyTally
 
 DEEPEST = 3  # falls of one gauge that are followed apart; any further one counts as part of the last
 PROOF = float(np.log(10_000))  # so that about one alert in a thousand resolves during a week of being broken
@@ -18,7 +18,7 @@ STILL_BAD, LOOKS_WELL = 3.0, 1.0  # standard errors of the results since the rec
 
 
 @dataclass
-class Fall(Sums):
+class Fall(Arrays):
     """What is kept of a fall while it is open. A gauge with no such fall has zeros."""
 
     fired_at: Array = per_gauge()
@@ -37,9 +37,9 @@ class Fall(Sums):
     hope_badness: Array = per_key()
 
     @property
-    def normal(self) -> Tally:
+    def normal(self) -> KeyTally:
         """The baseline from before the fall."""
-        return Tally(self.normal_count, self.normal_badness, self.normal_squares, self.normal_value)
+        return KeyTally(self.normal_count, self.normal_badness, self.normal_squares, self.normal_value)
 
     @property
     def damage(self) -> Damage:
@@ -56,7 +56,7 @@ def relax(damage: Damage, min_change: float) -> Array:
     return np.minimum(tilt(damage.limit, room), damage.limit + damage.estimate_rises() * MOST_LEFT)
 
 
-def advance(fall: Fall, results: Tally, clumping: float, trough: float) -> bool:
+def advance(fall: Fall, results: KeyTally, clumping: float, trough: float) -> bool:
     """Add a round's results to one gauge's fall, and say whether it is over.
 
     `trough` is how much better than normal this hour usually is, in log odds. That must not pass for a recovery.

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .arrays import Array, Sums, divide, per_gauge
+from .arrays import Array, Arrays, divide, per_gauge
 
 DAY, WEEK = 24, 168  # hours
 BLOCK = 6  # hours; thin traffic shows its rhythm only in stretches this long
@@ -16,7 +16,7 @@ _STRETCHES = [(-1, 0), (0, 1), (1, 2), (1 - BLOCK, 1), (0, BLOCK)]
 
 
 @dataclass
-class Hours(Sums):
+class Hours(Arrays):
     """The sums of each of the last hours, with the present one last."""
 
     count: Array = per_gauge(width=HOURS)

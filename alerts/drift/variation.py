@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .arrays import Array, Mask, Sums, divide, per_gauge, sum_keys
+from .arrays import Array, Arrays, Mask, divide, per_gauge, sum_keys
 
 # Rounds. A slow swing is faint in neighbouring rounds, and a quick one averages out over many. The first must be 1.
 HORIZONS = (1, 8, 32)
@@ -24,7 +24,7 @@ _KEPT = 1 - 1 / np.array(HORIZONS, float).reshape(-1, 1, 1)
 
 
 @dataclass
-class Residual(Sums):
+class Residual(Arrays):
     """How far some rounds lay from the baseline, for each gauge."""
 
     excess: Array = per_gauge()  # the badness above what was expected
@@ -33,7 +33,7 @@ class Residual(Sums):
 
 
 @dataclass
-class Variation(Sums):
+class Variation(Arrays):
     """The sums from which clumping and swing are estimated."""
 
     rounds: Array = per_gauge()

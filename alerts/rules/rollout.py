@@ -24,7 +24,7 @@ MOST_COMPARED = 3  # of the newest versions in a round
 
 
 @dataclass
-class Comparison:
+class VersionComparison:
     """The evidence that one version is worse in one metric, with the sums since that evidence began to rise."""
 
     evidence: float = 0.0
@@ -43,7 +43,7 @@ class LiveVersion:
     first_seen_at: float  # 0 once a person has accepted it
     rounds_absent: int = 0
     runs_absent: int = 0
-    comparisons: dict[str, Comparison] = field(default_factory=dict)  # by metric
+    comparisons: dict[str, VersionComparison] = field(default_factory=dict)  # by metric
 
 
 @dataclass
@@ -84,7 +84,7 @@ class Rollouts:
                 values = round.get_values(metric.name)
                 counts = weights * (np.isfinite(values) & (is_own | (ages < live.first_seen_at)))
                 badness = np.nan_to_num(values if metric.lower_is_better else 1 - values)
-                comparison = live.comparisons.setdefault(metric.name, Comparison())
+                comparison = live.comparisons.setdefault(metric.name, VersionComparison())
                 if counts[~is_own].any():
                     log_factor = compute_log_factor(groups, is_own, counts, badness)
                 elif comparison.firing:
@@ -120,19 +120,26 @@ def compute_log_factor(groups: np.ndarray, is_own: Mask, counts: Array, badness:
     return float((counts[is_bet] * np.log(stakes[is_bet] / usual[is_bet])).sum())
 
 
-def _compare_with_past(it: Comparison, counts: Array, badness: Array) -> float:
+def _compare_with_past(it: VersionComparison, counts: Array, badness: Array) -> float:
     """Return the same for a version that now has all the runs, against the level that the older ones had."""
     return float(counts @ np.log((1 + (ODDS - 1) * badness) / (1 + (ODDS - 1) * it.other_badness / it.other_count)))
 
 
 def _advance(
-    it: Comparison, at: datetime, gain: float, is_own: Mask, counts: Array, badness: Array, opened: float, limit: float
+    it: VersionComparison,
+    at: datetime,
+    gain: float,
+    is_own: Mask,
+    counts: Array,
+    badness: Array,
+    opened: float,
+    limit: float,
 ) -> bool:
     """Add a round to a comparison, and say whether it fires with it."""
     if not counts[is_own].any():
         return False
     if it.evidence < 1:
-        vars(it).update(vars(Comparison(it.evidence, at.timestamp())))
+        vars(it).update(vars(VersionComparison(it.evidence, at.timestamp())))
     it.own_count += float(counts[is_own].sum())
     it.own_badness += float(counts[is_own] @ badness[is_own])
     it.other_count += float(counts[~is_own].sum())
@@ -143,7 +150,7 @@ def _advance(
     return fires
 
 
-def _describe(it: Comparison, metric: Metric, version: str) -> Change:
+def _describe(it: VersionComparison, metric: Metric, version: str) -> Change:
     others, own = it.other_badness / it.other_count, it.own_badness / it.own_count
     before, after = (others, own) if metric.lower_is_better else (1 - others, 1 - own)
     onset_at = datetime.fromtimestamp(it.since, UTC)

@@ -20,8 +20,9 @@ Tone = Literal["good", "bad", "warn", "info", "idle"]
 TONES: dict[str, Tone] = {
     **dict.fromkeys(["healthy", "pass", "passed", "better", "gained", "steady", "resolved", "calibrated"], "good"),
     **dict.fromkeys(["firing", "fail", "failed", "error", "timeout", "worse", "lost", "broken", "drifting"], "bad"),
-    **dict.fromkeys(["always failing", "failing"], "bad"),
+    **dict.fromkeys(["always failing", "failing", "regression"], "bad"),
     **dict.fromkeys(["new", "stale", "suspect", "flaky", "notice", "uncalibrated", "not checked"], "warn"),
+    **{"ok": "good", "unmeasured": "warn", "pending": "info"},
     **dict.fromkeys(["learning", "recovered", "acknowledged", "silenced", "accepted"], "info"),
 }
 NO_DATA = "no data"

@@ -24,14 +24,14 @@ MOST_CASES = 100
 AGAINST_THE_PAST = ("drift", "outage", "improvement", "behaviour")  # the rules whose `before` is an earlier level
 
 
-class Draft(NamedTuple):
+class AlertDraft(NamedTuple):
     """A change as the stored runs show it, and its alert."""
 
     change: Change
     alert: Alert
 
 
-def draft_alert(tx: Tx, agent: str, portion: Portion, change: Change) -> Draft:
+def draft_alert(tx: Tx, agent: str, portion: Portion, change: Change) -> AlertDraft:
     """Return the alert for a change that a portion has shown. It is not saved, and has no cause yet."""
     metric = find_metric(change.metric)
     candidates = [*portion.own, *(late.run for late in portion.late if late.brings(metric))]
@@ -59,7 +59,7 @@ def draft_alert(tx: Tx, agent: str, portion: Portion, change: Change) -> Draft:
         run_id=failure.id if failure else None,
     )
     # The kinds of failure are counted over all versions, so they would not show what a new one does wrong.
-    return Draft(change, add_growth(tx, alert, candidates) if is_trouble and not change.version else alert)
+    return AlertDraft(change, add_growth(tx, alert, candidates) if is_trouble and not change.version else alert)
 
 
 def _find_worst_run(candidates: Sequence[AgentRun], change: Change) -> AgentRun | None:

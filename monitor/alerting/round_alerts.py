@@ -17,7 +17,7 @@ from coalmine.store.alerting import alerts
 from coalmine.store.database import Tx
 
 from . import watches
-from .drafts import Draft, draft_alert
+from .drafts import AlertDraft, draft_alert
 from .experiments import explain_with_experiments
 from .explain import LOOKAHEAD, explain
 from .portions import Portion
@@ -68,7 +68,7 @@ def update_alerts(
     to_announce = [alert.incident_id for alert in worse if alert.incident_id in untold]
 
     # 4. Raise what has shifted, fired, worsened or improved. Behaviour comes first, since it is evidence for the rest.
-    def draft(kind: str) -> list[Draft]:
+    def draft(kind: str) -> list[AlertDraft]:
         return [draft_alert(tx, agent, assessed.portion, it) for it in decision.changes if it.kind == kind]
 
     for change, alert in draft("shifted"):
@@ -81,7 +81,7 @@ def update_alerts(
             further = explain(monitor, tx, [latest], at)
             if first.cause != "judge" and is_another_fault(first.explanation, further, change.among is not None):
                 others = [each for each in list_open(None) if each.id not in {it.incident_id for it in earlier}]
-                to_announce.append(_fire(monitor, tx, [Draft(change, latest)], others, at))
+                to_announce.append(_fire(monitor, tx, [AlertDraft(change, latest)], others, at))
             else:
                 worsen = Worsen(first.id, latest, further if first.cause == "judge" else None)
                 transitions.apply(monitor, tx, first.incident_id, worsen, notify=notify)
@@ -103,7 +103,7 @@ def explain_again(
             transitions.apply(monitor, tx, incident.id, Explain(explanation), notify=notify)
 
 
-def _fire(monitor: Monitor, tx: Tx, drafts: Sequence[Draft], others: list[Incident], at: datetime) -> str:
+def _fire(monitor: Monitor, tx: Tx, drafts: Sequence[AlertDraft], others: list[Incident], at: datetime) -> str:
     """Put one round's new alerts into an open incident that began with them, or else a new one. Return its id."""
     fired = [each.alert for each in drafts]
     explanation = explain(monitor, tx, fired, at)

@@ -12,6 +12,7 @@ from coalmine.store.runs import rounds
 
 from .incident_list import list_incidents, list_silenced_incidents
 from .judge import read_agreement_series
+from .passes import widen_to_pass
 from .status import AgentStatus, read_baselines, read_status
 from .timeline import Series, Timeline, read_timeline
 from .versions import Version, VersionKind, list_all_versions
@@ -26,6 +27,7 @@ class AgentCard:
     state: str
     note: str
     last_runs: dict[str, datetime]  # by source
+    plan: str | None = None  # how soon a drop would page
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,8 @@ def read_overview(monitor: Monitor, view: View) -> Overview:
     with monitor.store.read() as tx:
         normal = {} if view.is_pinned else read_baselines(tx, view.agent, view.source)  # earlier ones are not kept
         last = rounds.find_latest(tx, view.agent, view.source, view.until)
+        if last and not view.is_pinned:
+            last = widen_to_pass(monitor, tx, last)
     if view.is_pinned:
         incidents = [each for each in list_incidents(monitor, view.until, view.until) if each.firing]
         cards = [_recall_agent(name, incidents) for name in monitor.config.agents]
@@ -79,7 +83,7 @@ def choose_first_agent(monitor: Monitor) -> str:
 
 def _make_card(status: AgentStatus) -> AgentCard:
     last_runs = {each.source: each.last_run_at for each in status.sources if each.last_run_at}
-    return AgentCard(status.name, status.state, status.note, last_runs)
+    return AgentCard(status.name, status.state, status.note, last_runs, status.plan)
 
 
 def _recall_agent(name: str, incidents: list[Incident]) -> AgentCard:

@@ -12,6 +12,8 @@ from coalmine.core.metrics import SCORE_PREFIX, Metric, find_metric
 from coalmine.evals.stats.intervals import Estimate, estimate_mean, estimate_rate
 from coalmine.evals.stats.totals import Tally, Totals
 from coalmine.monitor.project.context import Monitor
+from coalmine.store.alerting import deploys
+from coalmine.store.alerting.deploys import Deploy
 from coalmine.store.sums import series, trends
 from coalmine.store.sums.trends import Group
 
@@ -65,6 +67,7 @@ class Timeline:
     gap: timedelta
     marks: list[Mark]
     incidents: list[Incident]
+    deploys: list[Deploy]
 
     @property
     def totals(self) -> Totals:
@@ -81,7 +84,7 @@ def read_timeline(monitor: Monitor, view: View) -> Timeline:
     """Return the timeline of a view, in periods that suit its length and its number of runs."""
     with monitor.store.read() as tx:
         step = view.choose_step(MOST_POINTS)
-        if view.source == "traffic":  # with few runs, short periods would show only chance
+        if _has_small_rounds(monitor, view):  # with few runs, short periods would show only chance
             most_points = max(FEWEST_POINTS, trends.sum_all(tx, view.scope).runs // RUNS_A_POINT)
             step = max(step, view.choose_step(most_points))
         groups = trends.sum_groups(tx, view.scope, ("version", "model_version"), step=max(step, HOUR))
@@ -89,8 +92,21 @@ def read_timeline(monitor: Monitor, view: View) -> Timeline:
             periods = list(map(series.merge_groups, _group_by_period(groups)))
         else:
             periods = series.sum_rounds(tx, view.scope, step)
-    marks = [mark for mark in _find_marks(groups) if view.since <= mark.at <= view.until]
-    return Timeline(view, periods, compute_gap(monitor, view, step), marks, list_paging_incidents(monitor, view))
+        deployed = deploys.list_between(tx, view.agent, view.since, view.until)
+    marks = _add_deploys([mark for mark in _find_marks(groups) if view.since <= mark.at <= view.until], deployed)
+    gap = compute_gap(monitor, view, step)
+    return Timeline(view, periods, gap, marks, list_paging_incidents(monitor, view), deployed)
+
+
+def _has_small_rounds(monitor: Monitor, view: View) -> bool:
+    return view.source == "traffic" or monitor.config.agents[view.agent].canary_budget_usd is not None
+
+
+def _add_deploys(marks: Sequence[Mark], deployed: Sequence[Deploy]) -> list[Mark]:
+    """Return the marks with one for each deploy. That stands for the first runs of the deploy's version too."""
+    versions = {deploy.version for deploy in deployed}
+    others = [mark for mark in marks if mark.kind != "commit" or mark.name not in versions]
+    return sorted([*others, *(Mark(deploy.at, "commit", deploy.version) for deploy in deployed)])
 
 
 def list_paging_incidents(monitor: Monitor, view: View) -> list[Incident]:

@@ -16,6 +16,7 @@ from coalmine.app.display.cells import (
     Table,
     capitalise,
     format_label,
+    format_usd,
     format_value,
     make_estimate_cell,
     make_time_cell,
@@ -32,8 +33,10 @@ from coalmine.core.grade import NOT_DETERMINISTIC
 from coalmine.core.metrics import TOOL_MIX, find_metric
 from coalmine.core.words import format_count, format_duration
 from coalmine.evals.call_diff import find_differing_calls
+from coalmine.evals.stats.intervals import estimate_rate
 from coalmine.monitor.project.context import Monitor
 from coalmine.monitor.views import runs
+from coalmine.monitor.views.experiments import read_confirmation
 from coalmine.monitor.views.failures import count_incident_users, read_incident_growth
 from coalmine.monitor.views.incident import (
     BrokenCase,
@@ -92,6 +95,7 @@ def _show_incident(monitor: Monitor, incident: Incident, asked: str) -> None:
         with right:
             _show_evidence(incident, alert)
         focused = reader.focus_on(setting.timeline.view)
+        _show_confirmation(monitor, incident)
         _show_growth(focused, alert)
         _show_anchors(focused, alert)
         twin = None if named else find_canary_twin(incident, alert)
@@ -169,6 +173,16 @@ def _show_evidence(incident: Incident, alert: Alert) -> None:
         ]
         link = Cell("Compare the two commits", href=why.compare_url) if why.compare_url else None
     parts.show("evidence", lists, link)
+
+
+def _show_confirmation(monitor: Monitor, incident: Incident) -> None:
+    if (found := read_confirmation(monitor, incident.id)) and found.trials:
+        rows = [
+            [Cell(shorten_version(it.commit)), make_estimate_cell("pass_rate", estimate_rate(it.passed, it.runs))]
+            for it in found.trials
+        ]
+        table = Table("Commits tried", ["Commit", "Pass rate of the broken cases"], rows)
+        parts.show_table(table, "Commits that were tried", f"The oldest first. Cost: {format_usd(found.spent_usd)}.")
 
 
 def _show_growth(reader: Reader, alert: Alert) -> None:

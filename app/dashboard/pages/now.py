@@ -9,7 +9,17 @@ from coalmine.app.dashboard import charts, parts
 from coalmine.app.dashboard.nothing_yet import explain_no_runs
 from coalmine.app.dashboard.reader import Reader, open_page
 from coalmine.app.dashboard.version_charts import show_version_charts
-from coalmine.app.display.cells import format_label, localise_times, make_cost_cell, make_estimate_cell
+from coalmine.app.display.cells import (
+    Cell,
+    Table,
+    format_label,
+    localise_times,
+    make_cost_cell,
+    make_count_cell,
+    make_estimate_cell,
+    make_tag,
+    make_time_cell,
+)
 from coalmine.app.display.incident_tables import list_incident_tags, localise_incident
 from coalmine.core.words import format_duration
 from coalmine.monitor.project.context import Monitor
@@ -17,7 +27,7 @@ from coalmine.monitor.views.incident_list import describe_cause, describe_suspec
 from coalmine.monitor.views.now import AgentCard, Overview, read_overview
 from coalmine.monitor.views.timeline import Series
 
-MOST_INCIDENTS = 5
+MOST_INCIDENTS, MOST_DEPLOYS = 5, 10
 
 
 def show(monitor: Monitor) -> None:
@@ -48,7 +58,26 @@ def _show_overview(reader: Reader) -> None:
             _show_small_charts(reader, seen)
         if seen.timeline.totals.decided:
             show_version_charts(seen.versions, height=240)
+        _show_deploys(reader, seen)
+        if plan := next(each.plan for each in seen.agents if each.name == reader.agent):
+            parts.show("note", plan, "info")
         parts.show("key")
+
+
+def _show_deploys(reader: Reader, seen: Overview) -> None:
+    if deploys := seen.timeline.deploys:
+        rows = [
+            [
+                make_tag(each.verdict),
+                Cell(each.version, href=reader.link_to_incident(each.alert_id) if each.alert_id else None),
+                make_time_cell(each.at, reader.zone),
+                make_count_cell(each.runs),
+                each.reason,
+            ]
+            for each in reversed(deploys[-MOST_DEPLOYS:])
+        ]
+        aside = f"The latest {len(rows)} of {len(deploys):,} in this time range."
+        parts.show_table(Table("Deploys", ["Verdict", "Version", "When", "Runs", "Reason"], rows), "Deploys", aside)
 
 
 def _show_without_zoom(chart: charts.Figure, key: str, alt: str) -> None:

@@ -10,7 +10,7 @@ from simulated_agent import START, Installation, Suite
 from coalmine.alerts.drift import bank
 from coalmine.alerts.drift.arrays import WORSE
 from coalmine.alerts.drift.detector import NOTICES_PER_PAGE, Detector, compute_thresholds
-from coalmine.alerts.drift.gauges import Panel, Tally, list_gauges
+from coalmine.alerts.drift.gauges import KeyTally, Panel, list_gauges
 from coalmine.alerts.round_values import RoundValues
 from coalmine.alerts.rules.outage import Outage
 from coalmine.alerts.rules.rollout import Rollouts, compute_log_factor
@@ -22,7 +22,7 @@ BETS = len(bank.WEIGHTS)
 def tally(results):
     """`results` has a list of badness for each key."""
     sums = ([len(each), sum(each), sum(it**2 for it in each), 0] for each in results)
-    return Tally(*np.array(list(sums), float).T[:, None])
+    return KeyTally(*np.array(list(sums), float).T[:, None])
 
 
 def settle_one_round(results, means, solo_evidence=0.0, clumping=1.0, vagueness=0.0):

@@ -6,7 +6,7 @@ from simulated_agent import DAY, Installation, Suite
 
 from coalmine.alerts.drift.arrays import WORSE
 from coalmine.alerts.drift.baseline import estimate_baseline
-from coalmine.alerts.drift.gauges import Panel, Tally, list_gauges
+from coalmine.alerts.drift.gauges import KeyTally, Panel, list_gauges
 from coalmine.core.metrics import find_metric
 
 PANEL = Panel(list_gauges(find_metric("pass_rate")))
@@ -15,7 +15,7 @@ PANEL = Panel(list_gauges(find_metric("pass_rate")))
 def learn(failures, runs):
     """Return the baseline of cases that each failed so often in so many runs."""
     bad = np.array([failures], float)
-    return estimate_baseline(Tally(np.full_like(bad, runs), bad, bad, runs - bad), PANEL)
+    return estimate_baseline(KeyTally(np.full_like(bad, runs), bad, bad, runs - bad), PANEL)
 
 
 def compute_limits(baseline):

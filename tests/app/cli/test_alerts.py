@@ -48,7 +48,7 @@ def test_an_alert_has_the_documented_fields(command):
         "acknowledged_at": None,
         "silenced_until": None,
         "cases": ["case-0"],
-        "summary": "travel: pass rate fell from 99% to 80% since 6 Jan 16:00 UTC",
+        "summary": "travel: pass rate fell from 100% to 80% since 6 Jan 16:00 UTC; case-0 has failed 5 times in a row",
         "cause": "unknown",
     }
     assert {name: alert[name] for name in expected} == expected

@@ -5,15 +5,20 @@ import re
 from dataclasses import replace
 
 import pytest
+from budgeted_agent import AGENT, World, list_cases, list_pages
 from past import CASES, HOUR, PROJECT, a_run, live
 from planted import AGENTS, TITLES, plant
 from receivers import an_alert
 from streamlit.testing.v1 import AppTest
 
+from coalmine.alerts.confirmation import CommitRuns, Confirmation
 from coalmine.alerts.incident import Incident
 from coalmine.app.dashboard.frame import PAGES
 from coalmine.core.grade import make_pass
 from coalmine.monitor.alerting.actions import list_alerts
+from coalmine.monitor.alerting.experiments import CONFIRMATION
+from coalmine.monitor.canaries.plan import IN_SUMMARY, make_plan
+from coalmine.monitor.experiments.deploys import record_deploy, run_due_test
 from coalmine.monitor.intake.records import ingest
 from coalmine.monitor.views.failures import list_failures
 from coalmine.store.alerting import alerts
@@ -190,3 +195,25 @@ def test_a_session_shows_each_turn_once_however_its_runs_divide_it(make_monitor,
     shown = words_on(open_page(monitor, "runs", session="s"))
     assert "User Hi Agent Which day? User Friday Agent Sure?" in shown
     assert [shown.count(text) for text in ("User Hi", "User Yes", "Agent Really?", "Agent Booked.")] == [1, 2, 1, 1]
+
+
+def test_the_pages_show_a_deploy_the_plan_and_the_commits_that_were_tried(make_monitor, clock):
+    world = World(clock, [1.0] * 12)
+    monitor = make_monitor({"golden.yaml": list_cases(12)}, world, agents={"travel": AGENT})
+    world.import_history(monitor, 25)
+    world.serve(monitor, 4)
+    world.rates[3] = 0
+    record_deploy(monitor, None, None, "<b>v2")
+    run_due_test(monitor, "travel")
+    clock.advance(seconds=1)
+    plan = make_plan(monitor, "travel", harms=IN_SUMMARY, effort=0.1).summary
+    now = words_on(open_page(monitor, "now"))
+    assert "regression <b>v2" in now
+    assert plan.partition("`")[0] in now
+    assert re.search(r"Pass rate, last round [^n]*n = 12", now)
+
+    [page] = list_pages(monitor)
+    with monitor.store.write() as tx:
+        tried = (CommitRuns("aaa1111", 9, 10), CommitRuns("bbb2222", 0, 6))
+        CONFIRMATION.put(tx, page.id, value=Confirmation("commit", "", trials=tried, spent_usd=0.8))
+    assert re.search("aaa1111 90%.*n = 10 bbb2222 0%", words_on(open_page(monitor, "incident", id=page.id)))

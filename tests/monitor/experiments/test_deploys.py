@@ -10,7 +10,6 @@ from project import write_project
 from coalmine.app.server.api import create_api
 from coalmine.monitor.alerting.actions import accept
 from coalmine.monitor.experiments.deploys import read_deploy, record_deploy, run_due_test
-from coalmine.monitor.views.experiments import list_deploys
 from coalmine.monitor.views.view import make_view
 
 
@@ -49,7 +48,9 @@ def test_a_bad_deploy_pages_once_by_name_until_a_good_one(site, database):
     world.serve(monitor, 4)
     assert [each.state for each in list_pages(monitor)] == ["resolved"]
     view = make_view(monitor, "travel", "canary", None)
-    assert [each.release for each in list_deploys(monitor, view)] == ["v1", "v2", "v3", "v4"]
+    timeline = read_timeline(monitor, view)
+    assert [each.release for each in timeline.deploys] == ["v1", "v2", "v3", "v4"]
+    assert [mark.name for mark in timeline.marks if mark.kind == "commit"] == ["v1", "v2", "v3", "v4"]
 
 
 @pytest.mark.parametrize("ending", ["rollback", "accept"])
