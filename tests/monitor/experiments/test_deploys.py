@@ -10,6 +10,7 @@ from project import write_project
 from coalmine.app.server.api import create_api
 from coalmine.monitor.alerting.actions import accept
 from coalmine.monitor.experiments.deploys import read_deploy, record_deploy, run_due_test
+from coalmine.monitor.views.timeline import read_timeline
 from coalmine.monitor.views.view import make_view
 
 
