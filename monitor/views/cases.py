@@ -70,7 +70,8 @@ def read_case_grid(monitor: Monitor, view: View) -> CaseGrid:
     cases.sort(key=lambda case: (KINDS.index(case.state.kind), case.pass_rate.value, case.case_key))
     starts = range(int(view.since.timestamp()) // step * step, int(view.until.timestamp()) + 1, step)
     last_at = datetime.fromtimestamp(max(row.last_at for row in rows), UTC) if rows else view.until
-    has_stopped = view.until >= compute_overdue_time(monitor.config.agents[view.agent], last_at)
+    with monitor.store.read() as tx:
+        has_stopped = view.until >= compute_overdue_time(monitor, tx, view.agent, last_at)
     return CaseGrid(step, starts, cases, last_at if has_stopped else None)
 
 
