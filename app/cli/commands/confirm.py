@@ -29,7 +29,7 @@ def confirm(
     from coalmine.monitor.experiments.confirm import confirm_incident
     from coalmine.monitor.notify.delivery import deliver
     from coalmine.monitor.project.context import Monitor
-    from coalmine.monitor.views.incident import find_incident
+    from coalmine.monitor.views.incident_list import find_incident
 
     monitor = Monitor.open(config)
     if (known := find_incident(monitor, incident)) is None:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 from budgeted_agent import list_cases, list_pages
+from programs import coalmine
 from receivers import Receiver
 
 from coalmine.core.run import AgentRun
@@ -94,7 +95,8 @@ def test_an_outside_fault_clears_the_code(checkout, page):
     good, _ = checkout.commit(), checkout.commit()
     checkout.fault.touch()
     monitor, incident = page(good)
-    assert confirm_incident(monitor, incident).result == "not_commit"
+    done = coalmine(monitor.config.folder, "confirm", incident.id)
+    assert (done.returncode, done.stdout.partition(":")[0]) == (0, "Our code is cleared")
     assert list_pages(monitor)[0].cause != "commit"
 
 
