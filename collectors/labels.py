@@ -46,7 +46,9 @@ def read_label(value: Any) -> Label | None:
     with suppress(ValueError):
         if (number := float(word.replace(",", "."))) in (0, 1):
             return "pass" if number else "fail"
-    raise InputError(f"{format_value(value)} is no verdict; write pass or fail (or yes or no, true or false, 1 or 0)")
+    raise InputError(
+        f"{format_value(value)} is not a verdict; write pass or fail (or yes or no, true or false, 1 or 0)"
+    )
 
 
 def has_labelled_runs(path: Path) -> bool:

@@ -108,7 +108,7 @@ class Case:
     )
     context: Any = field(
         default=None,
-        metadata=_declare(JSON, "Handed to the agent, to set up its test world."),
+        metadata=_declare(JSON, "Data that the agent gets with the input, such as the state of its test tools."),
     )
     ordered: bool = field(
         default=False,
@@ -158,7 +158,7 @@ class Case:
     )
     expect_scores: Mapping[str, float] = field(
         default_factory=dict,
-        metadata=_declare(SCORES, "The least that each of the run's own `scores` may be.", is_recent=True),
+        metadata=_declare(SCORES, "The lowest allowed value for each of the run's own `scores`.", is_recent=True),
     )
     max_cost_usd: float | None = field(
         default=None,
@@ -170,7 +170,7 @@ class Case:
     )
     critical: bool = field(
         default=False,
-        metadata=_declare(FLAG, "Whether one failure of this case stops the gate.", hashed=False),
+        metadata=_declare(FLAG, "Whether one failure of this case fails the gate.", hashed=False),
     )
     tags: Sequence[str] = field(
         default=(),

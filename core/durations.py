@@ -28,7 +28,7 @@ def parse_duration(value: object) -> timedelta:
         text += "s"
     parts = DURATION_PART.findall(text)
     if not parts or DURATION_PART.sub("", text) or any(unit not in SECONDS for _, unit in parts):
-        raise ValueError(f"{value!r} is no duration; write it like 500ms, 90s, 15m, 6h or 30d")
+        raise ValueError(f"{value!r} is not a duration; write it like 500ms, 90s, 15m, 6h or 30d")
     seconds = sum(float(amount) * SECONDS[unit] for amount, unit in parts)
     if not 0 < seconds <= LONGEST.total_seconds():
         raise ValueError(f"{value!r} must be longer than zero and at most 100 years")

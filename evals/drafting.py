@@ -106,7 +106,7 @@ def draft_criteria(run: AgentRun, named_criteria: Mapping[str, str]) -> Expectat
             "The agent does not behave as in this attempt, which was wrong. "
             f"It called {calls or 'no tool'}, and answered: {_shorten(run.final_answer or '(nothing)')}"
         )
-    notes = ["CHECK: the criterion is a draft. Reword it to say what a right agent does."]
+    notes = ["CHECK: the criterion is a draft. Reword it to say what the agent should do."]
     return Expectations(expect_criteria=criteria, notes=notes if criteria else [])
 
 
@@ -178,7 +178,7 @@ def _forbid_value(suspect: _Suspect, why: str) -> Expectations:
         args = {key: args}
     note = f"{'.'.join([tool, *keys])} was {format_value(value)}, {why}. That call is forbidden."
     if 0 < len(options) <= MOST_OPTIONS:
-        note += f" If a right agent must call {tool}, add it to expect_tools; a tool offered {format_value(options)}."
+        note += f" If the agent should call {tool}, add it to expect_tools; a tool offered {format_value(options)}."
     return Expectations(forbid_calls=[{"name": tool, "args": args}], notes=[note])
 
 

@@ -191,7 +191,7 @@ def _report_refusal(monitor: Monitor, tx: Tx, subject: str, day: Day, work: str)
     if subject == "cap":
         tomorrow = _floor_to_day(now) + DAY
         summary = (
-            f"The daily budget of {cap} is spent: nothing but the gate is run or judged until {format_time(tomorrow)}"
+            f"The daily budget of {cap} is spent: only the gate can run or use the judge until {format_time(tomorrow)}"
         )
     else:
         summary = f"The daily budget of {cap} is holding back {work}"

@@ -44,16 +44,20 @@ def _find_judge_clues(scene: Scene, timing: Timing, ours: Sequence[Clue]) -> Ite
     rounds = timing.find_rounds_between(drift.last_unchanged_at, drift.first_seen_at) if drift else range(0)
     if drift and timing.measure_fit(rounds, LAG) >= FITS_IF_RARE:
         if not scene.only_judge_fell:
-            yield Clue("judge", Weight.HINT, f"{drift.words}, but figures that need no judge moved too")
+            yield Clue("judge", Weight.HINT, f"{drift.words}, but metrics that do not use the judge changed too")
         elif _has_enough_flips(drift, scene):
             yield Clue("judge", Weight.ANCHORS_FLIPPED, drift.words)
         else:
-            yield Clue("judge", Weight.HINT, f"{drift.words}, which is too little to account for it")
+            yield Clue("judge", Weight.HINT, f"{drift.words}, which is too little to explain the drop")
     elif scene.only_judge_fell and _is_too_slight_for_anchors(scene):
         # The onset of so slight a fall is uncertain, and some commit nearly always lies near it. So this clue takes
         # the commit's weight, and the tie makes the cause unknown.
         weight = max([Weight.HINT, *(clue.weight for clue in ours)])
-        yield Clue("judge", weight, "only the judge's score fell, and by too little for the anchors to clear the judge")
+        yield Clue(
+            "judge",
+            weight,
+            "only the judge's score fell, and by too little for the anchors to rule out a change of the judge",
+        )
     elif (
         (scene.metric == "judge" or scene.only_judge_fell)
         and scene.anchors_held_at
@@ -61,7 +65,7 @@ def _find_judge_clues(scene: Scene, timing: Timing, ours: Sequence[Clue]) -> Ite
     ):
         yield Clue("judge", Weight.CLEARS, f"the anchors kept their verdicts at {format_time(scene.anchors_held_at)}")
     elif scene.only_judge_fell:
-        yield Clue("judge", Weight.HINT, "only the judge's score fell, and no anchors show that the judge is steady")
+        yield Clue("judge", Weight.HINT, "only the judge's score fell, and no anchors show that the judge is unchanged")
 
 
 def _is_too_slight_for_anchors(scene: Scene) -> bool:
@@ -145,9 +149,11 @@ def _find_traffic_clues(scene: Scene) -> Iterator[Clue]:
         # Unless canaries show that the agent is well, a commit at the onset is just as likely a cause.
         yield Clue("traffic", Weight.MIX_SHIFTED if held else Weight.COMMIT_AT_ONSET, words)
     elif scene.requests_before and scene.requests_after:
-        yield Clue("traffic", Weight.CLEARS, "no segment or word of the requests shifted enough to account for it")
+        yield Clue(
+            "traffic", Weight.CLEARS, "no segment or word of the requests became common enough to explain the drop"
+        )
     if held and scene.canaries:
-        words = f"the canaries, whose inputs are fixed, held for {scene.canaries.rounds} rounds"
+        words = f"the canaries, whose inputs are fixed, stayed normal for {scene.canaries.rounds} rounds"
         yield Clue("traffic", Weight.ONLY_TRAFFIC_FELL, words)
 
 

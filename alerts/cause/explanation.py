@@ -35,7 +35,7 @@ def find_likeliest_cause(scene: Scene) -> Explanation:
 def _weigh_clues(scene: Scene) -> Explanation:
     """Name the cause with the heaviest clue. It is unknown if no clue is more than a hint, or if two causes tie."""
     if not scene.rounds:
-        return _explain_unknown("there are no runs to go by", [])
+        return _explain_unknown("there are no runs to compare", [])
     clues, timing = collect_clues(scene)
     clues.sort(key=lambda clue: (clue.weight, clue.fit), reverse=True)
     best = clues[0]
@@ -44,7 +44,9 @@ def _weigh_clues(scene: Scene) -> Explanation:
     if tied := next((clue for clue in clues if _is_tied(best, clue, timing)), None):
         if best.suspect and tied.suspect:
             both = f"{tied.suspect} and {best.suspect}"
-            return replace(_explain_unknown(f"{both} came together, and either may be to blame", clues), suspect=both)
+            return replace(
+                _explain_unknown(f"{both} came at the same time, and either may be the cause", clues), suspect=both
+            )
         return _explain_unknown("the evidence fits more than one", clues)
     # A clue supports the chosen cause if it accuses that cause or clears another.
     helps = [(clue.cause == best.cause) != (clue.weight == Weight.CLEARS) for clue in clues]
@@ -58,7 +60,7 @@ def _weigh_clues(scene: Scene) -> Explanation:
 
 def _say_why_none_is_blamed(clues: Sequence[Clue], timing: Timing) -> str:
     if any(clue.cause == "commit" and timing.measure_fit(clue.rounds) >= PLAUSIBLE for clue in clues):
-        return "a change of ours lies near the onset, but no nearer than chance would put one"
+        return "one of your changes is near the onset, but that may be chance"
     return "nothing that Coalmine can see changed at the onset"
 
 

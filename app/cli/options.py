@@ -11,7 +11,7 @@ ConfigFile = Annotated[
         "--config", "-c", metavar="FILE", envvar="COALMINE_CONFIG", help="The config file, if not ./coalmine.yaml."
     ),
 ]
-AgentName = Annotated[str | None, typer.Option("--agent", metavar="NAME", help="One agent of the config.")]
+AgentName = Annotated[str | None, typer.Option("--agent", metavar="NAME", help="Use only this agent of the config.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Criterion = Annotated[
     str | None, typer.Option(metavar="NAME", help="One of `judge.criteria`, in place of the judge's rubric.")

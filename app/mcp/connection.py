@@ -30,7 +30,7 @@ class ApiConnection:
         except ValueError:
             raise ToolError(f"the answer, with status {response.status_code}, is not Coalmine's; check --url") from None
         if response.status_code in (401, 403):
-            raise ToolError("the server refused to be read; start `coalmine mcp` with its COALMINE_READ_TOKEN")
+            raise ToolError("the server refused access; start `coalmine mcp` with its COALMINE_READ_TOKEN")
         if not response.is_success:
             raise ToolError(quote(str(value.get("error", value) if isinstance(value, dict) else value)))
         return value

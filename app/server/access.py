@@ -166,7 +166,7 @@ def _read_tokens() -> tuple[str, str, str]:
     tokens = {name: os.environ.get(name, "").strip() for name in names}
     for first, second in combinations(names, 2):
         if tokens[first] and tokens[first] == tokens[second]:
-            raise InputError(f"{second} must differ from {first}, which may do other things")
+            raise InputError(f"{second} must differ from {first}, which has other rights")
     token, ingest_token, read_token = tokens.values()
     return token, ingest_token, read_token
 

@@ -94,7 +94,7 @@ def _collect_counts(gauges: Gauges) -> Iterator[Metric]:
     )
     yield _make_counter(
         "unassessed",
-        "What came in and reached no watch, by the reason.",
+        "Data that arrived but was not assessed, by reason.",
         "agent reason",
         (((agent, reason), count) for (agent, _, reason), count in gauges.get_counts("unassessed").items()),
     )
@@ -121,7 +121,7 @@ def _collect_own_health(gauges: Gauges) -> Iterator[Metric]:
         "delivery_failures", "Failed attempts to send a message.", "channel", count_by_name("delivery_failures")
     )
     yield _make_counter(
-        "task_failures", "Scheduled work that ended in an error of ours.", "task", count_by_name("task_failures")
+        "task_failures", "Scheduled work that ended in an internal error.", "task", count_by_name("task_failures")
     )
 
 

@@ -23,7 +23,7 @@ from .agent import (
 from .simulated_user import SimulatedUser, UserFailed
 from .threads import run_in_thread
 
-NO_USER = "the case has a simulated user, whom the judge's model plays, and no judge is configured; set judge.model"
+NO_USER = "the case has a simulated user, which needs the judge's model, but no judge is configured; set judge.model"
 _TOO_LONG = f"the agent's replies in this conversation are larger than {MAX_REPLY_BYTES // 2**20} MiB"
 _TOTALS = ("latency_ms", "cost_usd", "input_tokens", "output_tokens")
 _PARTS = ("cached_input_tokens", "cache_write_tokens", "reasoning_tokens")

@@ -99,7 +99,7 @@ class HttpAgent:
             if exchange.retry_after is None:
                 return run
             limit.lifts_at = max(limit.lifts_at, time.monotonic() + exchange.retry_after * number)
-        return make_skipped_run("the agent's rate limit held the run back (HTTP 429)")
+        return make_skipped_run("the agent's rate limit stopped the run (HTTP 429)")
 
     async def _send(self, client: aiohttp.ClientSession, request: Mapping[str, Any], exchange: _Exchange) -> AgentRun:
         headers = {"Content-Type": "application/json", **self.headers, **mark_headers(self.source)}

@@ -133,7 +133,9 @@ def _excuse_pause(run: AgentRun) -> AgentRun:
     What the agent answered still counts.
     """
     if run.status in ("error", "timeout"):
-        run = replace(run, status="skipped", error=f"Coalmine stood still during the run, which ended in: {run.error}")
+        run = replace(
+            run, status="skipped", error=f"Coalmine itself was paused during the run, which ended in: {run.error}"
+        )
     return replace(run, latency_ms=None)
 
 

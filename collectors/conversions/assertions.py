@@ -37,7 +37,7 @@ def find_counterpart(assertion: Mapping[str, Any]) -> Counterpart:
     if kind.removeprefix("not-") in ("javascript", "python", "ruby") or is_script(value):
         raise InputError(_CODE)
     if kind not in _READERS:
-        raise InputError("no key of a case means this")
+        raise InputError("Coalmine has no check with this meaning")
     if assertion.get("transform"):
         raise InputError("it checks the output after a transform, which is code")
     if assertion.get("weight") == 0:
@@ -132,7 +132,7 @@ def _read_json(value: Any, change: str = "") -> Counterpart:
 
 def _ask_judge(criteria: Any, change: str = "") -> Counterpart:
     listed = criteria if isinstance(criteria, list) else [criteria]
-    several = "each must hold, where promptfoo takes their mean" if len(listed) > 1 else ""
+    several = "each must be true, while promptfoo takes their mean" if len(listed) > 1 else ""
     texts = [as_text(each) if isinstance(each, dict) else _read_text(each) for each in listed]
     return Counterpart({"expect_criteria": texts}, change or several)
 
@@ -162,7 +162,9 @@ _READERS: dict[str, Callable[[Any], Counterpart]] = {
     "regex": lambda value: _check_answer(regex=[_read_text(value)]),
     "not-regex": lambda value: _check_answer(regex=[_negate(_read_text(value))]),
     "is-json": _read_json,
-    "contains-json": lambda value: _read_json(value, "the JSON must be the whole answer, or stand in a code fence"),
+    "contains-json": lambda value: _read_json(
+        value, "the JSON must be the whole answer, or be in a Markdown code block"
+    ),
     "cost": lambda usd: Counterpart({"max_cost_usd": _read_number(usd)}),
     "latency": lambda milliseconds: Counterpart({"max_latency": _read_number(milliseconds) / 1000}),
     "llm-rubric": _ask_judge,

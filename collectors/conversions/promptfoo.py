@@ -205,7 +205,7 @@ class _Converter:
                 yield {"type": "unknown", "value": entry}, "it is not an assertion with a type"
             elif entry["type"] == "assert-set":
                 is_partial = entry.get("threshold") not in (None, 1)
-                cause = "only some of its assert-set need hold" if is_partial else obstacle
+                cause = "only some assertions of its assert-set need to pass" if is_partial else obstacle
                 yield from self._flatten(entry.get("assert"), cause, depth)
             else:
                 yield entry, obstacle

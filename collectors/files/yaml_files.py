@@ -85,7 +85,7 @@ def _suggest_fix(text: str, problem: str) -> str:
     if re.search(r"^ *\t", text, re.MULTILINE):
         return "; indent with spaces, not tabs"
     if re.search(r"(?m)(^|[:-]) *\xa0", text):
-        return "; a no-break space is no space to YAML"
+        return "; YAML does not read a no-break space as a space"
     if "mapping values" in problem:
         return "; put text that holds a colon in quotes"
     return ""

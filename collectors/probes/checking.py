@@ -98,7 +98,7 @@ def advance(watch: ProbeMemory, reading: Reading, now: datetime) -> tuple[ProbeM
     for name, doubt in partial.items():
         if doubt.proof >= PROOF:
             finding = f"{doubt.strays} of {doubt.replies} replies are unlike any before in {name}"
-            return ProbeMemory(), _make_change(doubt, [f"{finding}, so some of the requests go elsewhere"])
+            return ProbeMemory(), _make_change(doubt, [f"{finding}, so some of the requests go to another model"])
     if changed:
         return watch.model_copy(update={"unconfirmed": fresh, "partial": partial}), None
     if watch.plan.method == "logprobs" and not any(answer.logprobs for answer in reading.values()):

@@ -30,7 +30,7 @@ def _read_schemas(definitions: Any) -> "ToolSchemas":
 
 @dataclass(frozen=True)
 class RulesGrader(Grader):
-    """What every run must keep to, with or without a case."""
+    """Rules that every run must follow, with or without a case."""
 
     name = "rules"
     always_on = False
@@ -40,9 +40,7 @@ class RulesGrader(Grader):
     grounded: Sequence[str] = option(
         (), "Arguments, as `tool.argument`, whose value must appear in the user's words or an earlier tool result."
     )
-    tool_errors: bool = option(
-        True, "Whether a tool error that no later call of that tool recovers from breaks the rules."
-    )
+    tool_errors: bool = option(True, "Whether a run breaks the rules if its last call of a tool ended in an error.")
     schemas: "ToolSchemas | None" = option(
         None, "A file of the tools' JSON Schemas, which arguments must then satisfy.", from_file=_read_schemas
     )

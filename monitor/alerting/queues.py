@@ -31,7 +31,7 @@ def check_queues(monitor: Monitor, tx: Tx, agent: str, awake_since: datetime) ->
             transitions.resolve(monitor, tx, topic)
         elif now - max(due_at, awake_since) >= STUCK_AFTER:
             summary = f"{agent} is not being watched: {what} since {format_time(due_at)}"
-            details = ["Nothing is lost while they wait. The log of `coalmine serve` says what holds them up."]
+            details = ["Nothing is lost while they wait. The log of `coalmine serve` says why they are delayed."]
             transitions.fire(monitor, tx, topic, summary, severity="page", details=details, onset_at=due_at)
 
 

@@ -100,7 +100,7 @@ def _check_rounds(monitor: Monitor, tx: Tx, agent: str, awake_since: datetime, n
     if now >= compute_overdue_time(monitor, tx, agent, awake_since) and not out_of_money:
         summary = f"{agent}: no canary has run since {words.format_time(last or awake_since)}"
         details = [
-            f"A round is due every {words.format_duration(settings.schedule.interval)}. The log says what holds it up."
+            f"A round is due every {words.format_duration(settings.schedule.interval)}. The log says why it is delayed."
         ]
         if (account := reserve.ACCOUNT.get(tx, agent)) and account.saving_at and settings.canary_budget_usd:
             details = ["Its canary_budget_usd has not been enough for another run. Raise it."]

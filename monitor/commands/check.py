@@ -121,7 +121,7 @@ class _AgentCheck:
         if self.judge is None and (lack := describe_missing_judge(cases)):
             yield Finding("error", self.name, lack)
         if 0 < len(cases) < ENOUGH_CASES:
-            text = f"under {ENOUGH_CASES} cases say little: one case is {1 / len(cases):.0%} of the pass rate"
+            text = f"under {ENOUGH_CASES} cases give rough results: one case is {1 / len(cases):.0%} of the pass rate"
             yield Finding("warning", self.name, text)
 
     def _check_metrics(self) -> Iterator[Finding]:
@@ -185,7 +185,7 @@ class _AgentCheck:
             yield Finding("ok", self.name, f"{text}; report its cost or set `prices`")
         waves = ceil(round(self._runs_per_day / settings.schedule.per_day, 9) / settings.concurrency)
         if run.status == "ok" and timedelta(milliseconds=waves * (run.latency_ms or 0)) > settings.schedule.interval:
-            text = "at this speed a round outlasts its schedule; raise `concurrency` or run it less often"
+            text = "at this speed a round takes longer than its interval; raise `concurrency` or run it less often"
             yield Finding("warning", self.name, text)
 
     def _check_plan(self) -> Iterator[Finding]:
@@ -245,7 +245,7 @@ class _AgentCheck:
 def _check_context_size(subject: str, model: str, params: Mapping[str, Any]) -> Iterator[Finding]:
     """Warn of a limit that the one short call of a check would not meet."""
     if model.startswith(("ollama/", "ollama_chat/")) and "num_ctx" not in params:
-        text = "Ollama cuts a prompt that outgrows its context, and does not say so; set `params: {num_ctx: 16384}`"
+        text = "Ollama cuts a prompt that is longer than its context, without an error; set `params: {num_ctx: 16384}`"
         yield Finding("warning", subject, text)
 
 

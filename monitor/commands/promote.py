@@ -231,7 +231,7 @@ def _explain_unsound(graded: AgentRun, where: str = "with --criterion") -> str:
     if verdict and verdict.outcome == "ungraded":
         return f"only a criterion can catch this run's mistake, and it could not be tried ({verdict.reason})"
     cause = "the judge finds that the criterion holds" if verdict else "nothing shows what the run did wrong"
-    return f"{cause}, so the run itself would not fail the case; say {where} what a right agent does"
+    return f"{cause}, so the run itself would not fail the case; say {where} what the agent should do"
 
 
 def _write_notes(tried: _Tried, hidden: list[str]) -> Iterator[str]:
@@ -246,4 +246,4 @@ def _write_notes(tried: _Tried, hidden: list[str]) -> Iterator[str]:
     elif earlier := graded.metadata.get("earlier_tools"):
         yield f"Earlier turns called {format_value(earlier)}, but were not kept. Add them with next_turns."
     if any(call.result is not None for call in graded.tool_calls):
-        yield "The agent's test tools must answer as they did in this run (see metadata); set context if need be."
+        yield "The agent's test tools must answer as they did in this run (see metadata); set context if needed."

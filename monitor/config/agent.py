@@ -49,9 +49,9 @@ class ModelAgentConfig(Section):
     system: str | None = None
     """The system prompt."""
     tools: File | None = None
-    """A YAML file of tools and their canned results."""
+    """A YAML file of tools and their fixed results."""
     temperature: float | None = Field(default=None, ge=0)
-    """Left to the provider unless it is set."""
+    """The model's temperature. By default, the provider decides."""
     max_tokens: int = Field(default=2048, ge=1)
     """The most tokens for one reply, reasoning included."""
     params: Params = Field(default_factory=dict, repr=False)
@@ -62,7 +62,7 @@ class TrafficConfig(Section):
     sample: Share = 0.1
     """The share of production runs that the judge sees."""
     settle: Duration = timedelta(seconds=60)
-    """How long a trace with no root must be quiet before it becomes a run."""
+    """How long to wait for more spans of a trace with no root span, and for more runs of a round."""
     max_calls: int | None = Field(default=None, ge=0)
     """The most tool calls that `path` allows a run whose case sets no limit."""
     max_segments: int = Field(default=20, ge=1, le=200)
@@ -96,7 +96,7 @@ class AgentKeys(Section):
     command: list[str] | None = Field(default=None, min_length=1)
     """A program to run, with its arguments."""
     model: ModelAgentConfig | None = None
-    """A model to drive with Coalmine's own tool loop."""
+    """A model and a prompt, which Coalmine runs with its own tool loop."""
     headers: dict[str, SecretStr] = Field(default_factory=dict)
     """Extra headers for an `http` agent."""
     env: dict[str, SecretStr] = Field(default_factory=dict)
@@ -104,17 +104,17 @@ class AgentKeys(Section):
     golden: str | None = None
     """The cases: a file, or `module:NAME` for a Python list."""
     schedule: When = Schedule(timedelta(minutes=15))
-    """A duration or a crontab line: when canaries run, and how traffic is cut into rounds."""
+    """A duration or a crontab line: when canaries run, and how traffic is grouped into rounds."""
     canary_budget_usd: float | None = Field(default=None, gt=0, le=1e9)
     """What canaries may cost in a day. Coalmine then [chooses which cases run](canary-budget.md), and when."""
     confirm: bool = False
     """Whether to try the broken cases on earlier commits after a page, to [prove the cause](confirm.md)."""
     trials: int = Field(default=1, ge=1, le=1000)
-    """Runs of each case in a round."""
+    """How often each case runs in a round."""
     timeout: Duration = timedelta(seconds=60)
-    """The deadline for one run or, in a conversation, for each turn."""
+    """The time limit for one run or, in a conversation, for each turn."""
     concurrency: int = Field(default=8, ge=1, le=1000)
-    """Runs at a time, in each process that runs them."""
+    """How many runs each process makes at the same time."""
     commit: str | None = Field(default=None, max_length=200)
     """The commit, for runs that name none. The default is the agent's git checkout."""
     release: str | None = Field(default=None, max_length=200)
@@ -124,11 +124,11 @@ class AgentKeys(Section):
     graders: Names = Field(default_factory=list)
     """Your own graders, as `module:name`."""
     grader_timeout: Duration = timedelta(seconds=30)
-    """The deadline for one call of one of your graders. Past it, the run is ungraded."""
+    """The time limit for one call of your own grader. After it, the run is ungraded."""
     repeatable: Names = Field(default_factory=list)
     """Tools that may be called twice with the same arguments."""
     read_only: Names = Field(default_factory=list)
-    """Tools that change nothing, such as `get_*`. Their calls may repeat, and count towards no default `max_calls`."""
+    """Tools that change nothing, such as `get_*`. Their calls may repeat, and the default `max_calls` ignores them."""
     judge: Annotated[JudgeConfig | Literal[False] | None, BeforeValidator(_parse_off)] = None
     """Keys of the top-level `judge` to change for this agent, or `false` for no judge."""
     traffic: TrafficConfig = TrafficConfig()
@@ -140,9 +140,9 @@ class AgentKeys(Section):
     min_change: MinChange = MinChange()
     """The smallest relative rises that may page."""
     floors: dict[str, Share] = Field(default_factory=dict)
-    """The least that a round's mean may be. A limit pages when it is broken in two rounds in a row."""
+    """The lowest mean that a round may have. Two rounds in a row under a floor raise a page."""
     ceilings: dict[str, Annotated[float, Field(ge=0)]] = Field(default_factory=dict)
-    """The most that it may be: USD for `cost`, a duration for `latency`, and a share for a rate such as `timeouts`."""
+    """The highest mean that a round may have: USD for `cost`, a duration for `latency`, or a share for a rate."""
     max_run_cost_usd: float | None = Field(default=None, gt=0)
     """One run that costs more than this raises a page."""
 
@@ -181,7 +181,7 @@ class AgentConfig(GraderSections, AgentKeys):
     def _check_kind(self) -> Self:
         kinds = [kind for kind in KINDS if getattr(self, kind) is not None]
         if len(kinds) > 1:
-            raise ValueError(f"an agent is of one kind, but this has {' and '.join(kinds)}")
+            raise ValueError(f"an agent must have only one kind, but this one has {' and '.join(kinds)}")
         if self.headers and not self.http:
             raise ValueError("headers are for an `http` agent")
         if self.env and not (self.python or self.command):

@@ -20,7 +20,7 @@ def _check_params(params: dict[str, Any]) -> dict[str, Any]:
         if name in _OWN_KEYS:
             raise ValueError(f"{name} does not go here; write `{_OWN_KEYS[name]}` beside `params`")
         if name in _RESERVED:
-            raise ValueError(f"{name} cannot be passed on, since Coalmine decides it")
+            raise ValueError(f"{name} cannot be passed on, since Coalmine sets it itself")
     headers = params.get("extra_headers") or {}
     if not isinstance(headers, dict) or not all(isinstance(value, str) for value in headers.values()):
         raise ValueError("extra_headers takes names with text; put a number in quotes")

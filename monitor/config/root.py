@@ -29,9 +29,9 @@ class ChannelConfig(Section):
     name: str = Field(default="", max_length=200)
     """What logs and pages call this channel. The default is its kind, numbered from the second on."""
     severities: list[Literal["page", "notice"]] = Field(default=["page", "notice"])
-    """What this channel is told of."""
+    """The severities of the alerts that this channel gets."""
     agents: Names | None = None
-    """The agents that it is told of. The default is all."""
+    """The agents whose alerts it gets. The default is all."""
 
     @property
     def kind(self) -> str:
@@ -79,7 +79,7 @@ class Price(Section):
 
 class RedactConfig(Section):
     patterns: Names = Field(default_factory=list)
-    """Regular expressions to redact, beside the built-in ones."""
+    """Regular expressions to redact, in addition to the built-in ones."""
 
     @field_validator("patterns")
     @classmethod
@@ -116,27 +116,27 @@ class Config(Section):
     judge: JudgeConfig | None = None
     """The model that judges runs."""
     probes: list[ProbeConfig] = Field(default_factory=list)
-    """Endpoints to watch for silent changes."""
+    """Models to watch for changes that the provider does not announce."""
     prices: dict[str, Price] = Field(default_factory=dict)
     """Prices by model name, in place of litellm's."""
     daily_budget_usd: float | None = Field(default=None, ge=0)
     """The most that canaries, the judge and probes may spend in a UTC day."""
     redact: Annotated[RedactConfig | Literal[False], BeforeValidator(_parse_switch)] = RedactConfig()
-    """`true`, `false`, or your own patterns beside the built-in ones."""
+    """Whether to hide sensitive values: `true`, `false`, or your own extra patterns."""
     retention: Duration = timedelta(days=90)
     """How long the contents of runs are kept. Their figures stay."""
     false_pages_per_year: float = Field(default=1, gt=0)
-    """For each agent, over all its protected metrics."""
+    """How many false pages you accept in a year for each agent, over all its protected metrics."""
     notify: list[ChannelConfig] = Field(default_factory=list)
     """Where alerts go."""
     remind_every: Duration = timedelta(hours=4)
     """How often a page that nobody has acknowledged is repeated."""
     heartbeat_url: SecretUrl | None = None
-    """Called while Coalmine is healthy, for an outside dead-man's switch."""
+    """A URL to call while Coalmine is healthy, so that an outside service can warn you when it stops."""
     report: ReportConfig | None = None
     """Sends the weekly report on a schedule."""
     simulated: bool = False
-    """Makes pages and reports say that their data is simulated."""
+    """Makes the dashboard and reports say that their data is simulated."""
 
     _folder: Path = PrivateAttr(default_factory=Path)
 

@@ -123,7 +123,7 @@ class JudgeConfig(Section):
     schedule: When = Schedule(timedelta(hours=6))
     """How often the anchors are judged again."""
     timeout: Duration = timedelta(seconds=60)
-    """The deadline for one verdict."""
+    """The time limit for one verdict."""
     max_tokens: int = Field(default=2048, ge=1)
     """The most tokens for one verdict, reasoning included."""
     params: Params = Field(default_factory=dict, repr=False)
@@ -145,10 +145,12 @@ class JudgeConfig(Section):
 
 def _read_named_criterion(name: str, given: bool | str) -> bool | str:
     if not re.fullmatch(r"[A-Za-z][\w-]{0,49}", name):
-        raise ValueError(f"{name!r} is no name for a metric; use up to 50 letters, digits, hyphens and underscores")
+        raise ValueError(f"{name!r} is not a valid metric name; use up to 50 letters, digits, hyphens and underscores")
     value = _SWITCHES.get(given.strip().lower(), given) if isinstance(given, str) else given
     if value is True and name not in BUILT_IN:
-        raise ValueError(f"{name} is not built in, so write what should hold; {suggest_spelling(name, list(BUILT_IN))}")
+        raise ValueError(
+            f"{name} is not built in, so write what should be true; {suggest_spelling(name, list(BUILT_IN))}"
+        )
     try:
         return read_criterion(value) if isinstance(value, str) else value
     except InputError as error:

@@ -140,7 +140,7 @@ def _run_round(
             ANCHOR_WATCH_STATE.remove(tx, checkpoint)
         saved = ANCHOR_WATCH_STATE.get(tx, checkpoint)
     if not frozen:
-        return Judged(skipped="there are no labelled runs, and no judged ones to freeze")
+        return Judged(skipped="there are no labelled runs, and no judged runs to use as anchors")
     watch = AnchorWatch(saved)
     first_grades: dict[str, Grade] = {}  # by anchor id; the watch may ask about an anchor again
 

@@ -50,7 +50,7 @@ def send_heartbeat(monitor: Monitor) -> None:
         stuck = {each.key for each in _list_failures(monitor, tx) if each.severity == "page" and _is_lasting(each)}
         unheard = [key for key in stuck if not outbox.has_arrived(tx, key) and _is_firing(tx, key)]
     if unheard:
-        log.warning("the heartbeat is withheld, because a page has reached no channel")
+        log.warning("the heartbeat is not sent, because a page has reached no channel")
         return
     try:
         request("GET", monitor.config.heartbeat_url.get_secret_value(), monitor.now())

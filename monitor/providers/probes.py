@@ -244,7 +244,7 @@ def _read_status(monitor: Monitor, tx: Tx, probe: ProbeConfig) -> ProbeStatus:
 def _report_failures(monitor: Monitor, tx: Tx, probe: ProbeConfig, status: ProbeStatus) -> None:
     topic = Topic("", "probe", "stale", name_probe(probe))
     if status.failures >= FAILURES_WORTH_A_NOTICE:
-        summary = f"The probe of {probe.model} keeps failing, so a change of that model would go unseen"
+        summary = f"The probe of {probe.model} keeps failing, so a change of that model would not be noticed"
         transitions.fire(monitor, tx, topic, summary, details=(str(status),))
     elif not status.failures:
         transitions.resolve(monitor, tx, topic)

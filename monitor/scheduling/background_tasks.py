@@ -106,7 +106,7 @@ def check_cases(monitor: Monitor) -> None:
         if problem or (last and last.state == "firing"):
             with monitor.store.write() as tx:
                 if problem:
-                    summary = f"{agent}: the edited cases cannot be read, so the last good {kept} stay in force"
+                    summary = f"{agent}: the edited cases cannot be read, so the last good {kept} are still used"
                     transitions.fire(monitor, tx, topic, summary, details=problem.splitlines())
                 else:
                     transitions.resolve(monitor, tx, topic)

@@ -150,10 +150,14 @@ def _decide_state(monitor: Monitor, name: str, sources: list[SourceStatus], firi
             notes.append(("suspect", _describe_suspicion(each.source, worse[0])))
     for each in sources:
         if each.to_learn and each.source == "canary":
-            notes.append(("learning", f"{_describe_learning(monitor, name, each.to_learn)} An outage pages anyway."))
+            notes.append(
+                ("learning", f"{_describe_learning(monitor, name, each.to_learn)} An outage can already page.")
+            )
         elif each.to_learn:
             left = words.format_count(each.to_learn, "run")
-            notes.append(("learning", f"Still learning traffic's baseline, {left} to go. An outage pages anyway."))
+            notes.append(
+                ("learning", f"Still learning the traffic's baseline, {left} to go. An outage can already page.")
+            )
     if not sources:
         notes.append(("learning", "No runs yet. Send traffic, import history, or give the agent cases to run."))
     state: State = notes[0][0] if notes else "healthy"
@@ -172,9 +176,9 @@ def _describe_learning(monitor: Monitor, agent: str, rounds_left: int) -> str:
         left += f", or about {words.format_duration(ticks * allowed.interval)} within its budget"
     price = f"for about {words.format_dollars(usd)}" if menu.is_priced else "at a cost that is not known yet"
     if menu.is_priced and (cap := monitor.config.daily_budget_usd) is not None and usd > cap / 2:
-        return f"Still learning the baseline, {left}. To hurry it would cost about {words.format_dollars(usd)}."
+        return f"Still learning the baseline, {left}. Running them now would cost about {words.format_dollars(usd)}."
     command = f"coalmine run --agent {agent} --rounds {rounds_left}"
-    return f"Still learning the baseline, {left}; hurry it with `{command}`, {price}."
+    return f"Still learning the baseline, {left}; run them now with `{command}`, {price}."
 
 
 def _describe_suspicion(source: str, status: MetricStatus) -> str:

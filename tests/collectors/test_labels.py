@@ -51,7 +51,7 @@ def test_a_value_that_is_no_verdict_is_named_with_its_line_and_the_rest_is_kept(
     assert len(found.by_agent[""]) == 1
     (problem,) = map(str, found.problems)
     assert "line 3" in problem
-    assert f'judge: "{value}" is no verdict' in problem
+    assert f'judge: "{value}" is not a verdict' in problem
 
 
 def test_rows_are_grouped_by_agent_and_named_by_their_line_if_they_have_no_id(file):

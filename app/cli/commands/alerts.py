@@ -11,7 +11,9 @@ if TYPE_CHECKING:
 
 app = typer.Typer(name="alerts", no_args_is_help=True, help="List alerts, act on them, and try the channels.")
 
-Id = Annotated[str, typer.Argument(metavar="ID", help="An alert's id, or an incident's for all of its alerts.")]
+Id = Annotated[
+    str, typer.Argument(metavar="ID", help="An alert's id. Give an incident's id to act on all of its alerts.")
+]
 
 
 @app.command("list")
@@ -53,7 +55,7 @@ def print_alerts(
 
 @app.command()
 def ack(id: Id, config: ConfigFile = None, as_json: AsJson = False) -> None:
-    """Say that someone is on it, which stops the reminders."""
+    """Say that someone is working on an alert. This stops the reminders."""
     from coalmine.monitor.alerting.actions import acknowledge
     from coalmine.monitor.project.context import Monitor
 
@@ -64,7 +66,7 @@ def ack(id: Id, config: ConfigFile = None, as_json: AsJson = False) -> None:
 def silence(
     id: Id,
     until: Annotated[
-        str, typer.Option("--until", "--for", metavar="TIME", help="A time, in UTC unless it says, or a duration.")
+        str, typer.Option("--until", "--for", metavar="TIME", help="A duration, or a time (UTC by default).")
     ] = "4h",
     config: ConfigFile = None,
     as_json: AsJson = False,
@@ -81,7 +83,7 @@ def silence(
 
 @app.command()
 def accept(id: Id, config: ConfigFile = None, as_json: AsJson = False) -> None:
-    """Take the present level as the new normal: resolve the alert and learn the baseline again. Not for an outage."""
+    """Resolve an alert, and learn the present level as the new baseline. An outage cannot be accepted."""
     from coalmine.monitor.alerting import actions
     from coalmine.monitor.notify.delivery import deliver
     from coalmine.monitor.project.context import Monitor

@@ -27,7 +27,7 @@ def demo(
         Path | None, typer.Option(metavar="FOLDER", help="Keep the demo's files here, and start from them next time.")
     ] = None,
 ) -> None:
-    """Watch a travel agent on a simulated provider, with two weeks of history. Needs no key and no network."""
+    """Show the dashboard with two weeks of a simulated travel agent. This needs no key and no network."""
     if api_base and not model:
         raise InputError("--api-base needs --model")
     os.environ.pop("COALMINE_DATABASE_URL", None)  # the demo's runs must never reach a real installation
@@ -38,7 +38,7 @@ def demo(
     from coalmine.app.server import serve as server
 
     def show_progress() -> AbstractContextManager[Callable[[int], None]]:
-        warn(f"Simulating {story.DAYS} days of a travel agent's life…")
+        warn(f"Simulating {story.DAYS} days of a travel agent's runs…")
         return track_progress("hours", story.HOURS)
 
     with (

@@ -12,14 +12,16 @@ app = typer.Typer()
 @app.command()
 def failures(
     agent: AgentName = None,
-    source: Annotated[Literal["canary", "gate", "traffic"] | None, typer.Option(help="Runs of one source.")] = None,
+    source: Annotated[
+        Literal["canary", "gate", "traffic"] | None, typer.Option(help="Only runs of this source.")
+    ] = None,
     since: Annotated[
         str | None, typer.Option(metavar="TIME", help="A time, or a duration such as 24h. By default, all runs count.")
     ] = None,
     config: ConfigFile = None,
     as_json: AsJson = False,
 ) -> None:
-    """List the kinds of failure, the commonest first."""
+    """List the kinds of failure, the most common first."""
     from coalmine.app.cli.output import say, say_json, say_table
     from coalmine.core.words import format_count, format_time
     from coalmine.monitor.intake.old_failures import sort_old_failures

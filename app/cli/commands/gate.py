@@ -25,14 +25,14 @@ def gate(
         Path | None, typer.Option(metavar="FILE", help="Compare with this baseline, not with the stored history.")
     ] = None,
     save_baseline: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Measure a baseline and write it here, without gating.")
+        Path | None, typer.Option(metavar="FILE", help="Only measure a baseline, and write it to this file.")
     ] = None,
     trials: Annotated[
-        int | None, typer.Option(metavar="N", help="Runs of each case for --save-baseline. The default is 20.")
+        int | None, typer.Option(metavar="N", help="How often --save-baseline runs each case. The default is 20.")
     ] = None,
     min_score: Annotated[
         float | None,
-        typer.Option(metavar="SCORE", help="The least mean score. The default is 0.90, and none with a baseline."),
+        typer.Option(metavar="SCORE", help="The lowest mean score. The default is 0.90, or no limit with a baseline."),
     ] = None,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML here.")] = None,
     markdown: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a Markdown summary here.")] = None,
@@ -45,9 +45,11 @@ def gate(
     from coalmine.monitor.project.context import Monitor
 
     if save_baseline and (baseline or junit or markdown or min_score is not None):
-        raise InputError("--save-baseline does not gate, so it takes no --baseline, --min-score, --junit or --markdown")
+        raise InputError(
+            "--save-baseline only measures, so it cannot be used with --baseline, --min-score, --junit or --markdown"
+        )
     if trials is not None and not save_baseline:
-        raise InputError("--trials goes with --save-baseline; the gate itself re-runs cases as often as it needs")
+        raise InputError("--trials works only with --save-baseline; the gate itself re-runs cases as often as it needs")
     monitor = Monitor.open(config, notifies=False)
     agents = list_gated_agents(monitor, agent)
     if save_baseline:
@@ -83,7 +85,9 @@ def _save_baselines(monitor: "Monitor", agents: list[str], path: Path, trials: i
 
     trials = TRIALS if trials is None else trials
     if not FEWEST_TRIALS <= trials <= MOST_TRIALS:
-        raise InputError(f"--trials must be from {FEWEST_TRIALS} to {MOST_TRIALS}: fewer cannot tell flaky from broken")
+        raise InputError(
+            f"--trials must be from {FEWEST_TRIALS} to {MOST_TRIALS}: fewer cannot show if a case is flaky or broken"
+        )
     saved = {}
     for name in agents:
         with track_progress(f"Measuring {name}", trials * len(monitor.load_cases(name))) as advance:

@@ -27,7 +27,7 @@ def grade(
     config: ConfigFile = None,
     as_json: AsJson = False,
 ) -> None:
-    """Grade recorded runs. Needs no config and stores nothing."""
+    """Grade recorded runs. This needs no config and stores nothing."""
     from coalmine.app.cli.output import say, say_json, warn
     from coalmine.app.cli.run_files import RunFiles
     from coalmine.collectors.records import to_record

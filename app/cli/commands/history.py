@@ -16,13 +16,13 @@ def import_(
         list[Path], typer.Argument(metavar="FILE...", help="Run records, transcripts, traces or exports.")
     ],
     agent: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Whose runs these are, whatever their records say.")
+        str | None, typer.Option(metavar="NAME", help="Give all runs to this agent, whatever their records say.")
     ] = None,
     judge: Annotated[bool, typer.Option("--judge", help="Also have the judge grade each new run.")] = False,
     config: ConfigFile = None,
     as_json: AsJson = False,
 ) -> None:
-    """Store and grade history, and replay its alerts. Notifies nobody."""
+    """Store and grade past runs, and find the alerts that they would have raised. Nobody is notified."""
     from coalmine.app.cli.output import say, say_json
     from coalmine.app.cli.run_files import RunFiles
     from coalmine.monitor.commands.history import import_runs
@@ -48,7 +48,9 @@ def import_(
 @app.command()
 def export(
     agent: AgentName = None,
-    source: Annotated[Literal["canary", "gate", "traffic"] | None, typer.Option(help="Runs of one source.")] = None,
+    source: Annotated[
+        Literal["canary", "gate", "traffic"] | None, typer.Option(help="Only runs of this source.")
+    ] = None,
     since: Annotated[str | None, typer.Option(metavar="TIME", help="Runs that began at or after this time.")] = None,
     until: Annotated[str | None, typer.Option(metavar="TIME", help="Runs that began before this time.")] = None,
     ids: Annotated[

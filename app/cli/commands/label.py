@@ -13,7 +13,7 @@ app = typer.Typer()
 def label(
     run_id: Annotated[str, typer.Argument(metavar="RUN_ID", help="A stored run's id.")],
     outcome: Annotated[
-        str, typer.Argument(metavar="pass|fail|none", help="Your own verdict on it; none removes your label.")
+        str, typer.Argument(metavar="pass|fail|none", help="Your label for the run. none removes your label.")
     ],
     agent: AgentName = None,
     config: ConfigFile = None,

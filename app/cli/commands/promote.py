@@ -13,14 +13,17 @@ app = typer.Typer()
 
 @app.command()
 def promote(
-    run_id: Annotated[str, typer.Argument(metavar="RUN_ID", help="As the dashboard and `export` show it.")],
+    run_id: Annotated[
+        str, typer.Argument(metavar="RUN_ID", help="The run's id, as the dashboard and `export` show it.")
+    ],
     task_id: Annotated[str | None, typer.Option(metavar="NAME", help="A name for the case.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the case, and change no file.")] = False,
     agent: AgentName = None,
     as_json: AsJson = False,
     config: ConfigFile = None,
     criterion: Annotated[
-        list[str] | None, typer.Option(metavar="TEXT", help="What a right agent does, for the judge. May be repeated.")
+        list[str] | None,
+        typer.Option(metavar="TEXT", help="What the agent should do. The judge checks it. May be repeated."),
     ] = None,
 ) -> None:
     """Draft a golden case from a run that went wrong, and add it to the golden file."""

@@ -23,7 +23,7 @@ def report(
     ] = None,
     until: Annotated[
         str | None,
-        typer.Option(metavar="TIME", help="The end of the week: a time, in UTC unless it says, or a duration ago."),
+        typer.Option(metavar="TIME", help="The end of the week: a time (UTC by default), or how long ago, such as 7d."),
     ] = None,
     config: ConfigFile = None,
 ) -> None:

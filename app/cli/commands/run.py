@@ -12,14 +12,17 @@ app = typer.Typer()
 @app.command()
 def run(
     agent: AgentName = None,
-    only: Annotated[Literal["canary", "judge", "probe"] | None, typer.Option(help="One kind of round.")] = None,
+    only: Annotated[
+        Literal["canary", "judge", "probe"] | None, typer.Option(help="Run only this kind of round.")
+    ] = None,
     rounds: Annotated[
-        int, typer.Option(min=1, metavar="N", help="Rounds of canaries, or of the kind that --only names.")
+        int,
+        typer.Option(min=1, metavar="N", help="The number of rounds of canaries, or of the kind that --only names."),
     ] = 1,
     config: ConfigFile = None,
     as_json: AsJson = False,
 ) -> None:
-    """Run rounds now. They are stored, assessed and notified."""
+    """Run rounds now, store and assess their runs, and send any alerts."""
     import logging
 
     from coalmine.app.cli.logs import start_logging

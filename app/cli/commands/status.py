@@ -11,7 +11,7 @@ MOST_PLANNED = 3  # agents whose plans are worked out on the spot; with more, `s
 
 @app.command()
 def status(agent: AgentName = None, config: ConfigFile = None, as_json: AsJson = False) -> None:
-    """Show each agent's health, its last round beside its baseline, and what is firing."""
+    """Show each agent's health, its last round compared with its baseline, and the firing alerts."""
     from dataclasses import replace
 
     from coalmine.app.cli.output import format_percent, say, say_json, say_table

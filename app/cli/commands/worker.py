@@ -14,7 +14,9 @@ def worker(
     config: ConfigFile = None,
     jobs: Annotated[
         int,
-        typer.Option(min=1, max=32, help="Canary jobs at a time. A job is as many runs as the agent's concurrency."),
+        typer.Option(
+            min=1, max=32, help="How many canary jobs run at once. A job has as many runs as the agent's concurrency."
+        ),
     ] = 1,
 ) -> None:
     """Take canary, judge and probe jobs from a shared PostgreSQL database."""

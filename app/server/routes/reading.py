@@ -75,7 +75,7 @@ def get_run(monitor: TheMonitor, id: Storable, agent: AgentQuery = None) -> Resp
 def list_failures(
     monitor: TheMonitor, agent: AgentQuery = None, source: SourceQuery = None, since: SinceQuery = None
 ) -> Response:
-    """List the kinds of failure, the commonest first. A run counts under its first fault."""
+    """List the kinds of failure, the most common first. A run counts under its first fault."""
     lists = failures.list_failures(monitor, agent, source, lookup.parse_since(since, monitor.now()))
     return answer(failures.describe_failures(lists))
 

@@ -4,9 +4,9 @@ agents:
     python: my_agent:run    # or http: URL, command: [program, argument], or model: {name: ...}
     golden: golden.yaml
     schedule: 15m
-    canary_budget_usd: 10   # a day; `coalmine plan` says how soon that finds a drop
+    canary_budget_usd: 10   # for each day; `coalmine plan` says how soon Coalmine finds a drop with it
     read_only: [find_*]     # these calls change nothing, so they may repeat
-    rules:                  # these need no expected answer, so they hold for production traffic too
+    rules:                  # these need no expected answer, so they check production traffic too
       grounded: [refund.order_id]
       requires: {refund: [find_order]}
 

@@ -20,11 +20,11 @@
   input: Refund order A100.
   forbid_tools: [refund]
   success_contains: once it is delivered
-  critical: true    # one failure stops the gate
+  critical: true    # one failure of this case fails the gate
 
 - task_id: no-second-refund
   input: Refund order B200.
-  context: {orders: {B200: refunded}}    # handed to the agent, to set up its test world
+  context: {orders: {B200: refunded}}    # the agent gets this with the input, as test data
   forbid_tools: [refund]
   success_contains: already refunded
 

@@ -79,7 +79,7 @@ def test_a_schema_is_read_from_beside_the_cases_and_is_part_of_the_hash(tmp_path
         ("simulated_user: {instructions: x, max_turns: 1}", "no turn"),
         ("expect_scores: {reward: 5}", "from 0 to 1"),
         ("max_cost_usd: 1,200", "ambiguous"),
-        ("max_latency: soon", "no duration"),
+        ("max_latency: soon", "not a duration"),
     ],
 )
 def test_a_wrong_expectation_is_refused_with_its_line(tmp_path, line, cause):

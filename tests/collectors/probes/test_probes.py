@@ -67,7 +67,7 @@ def test_one_odd_check_is_not_confirmed_and_not_learned():
 def test_a_swap_of_some_requests_adds_up_over_checks():
     probe = watched(20)
     probe.provider.change, probe.provider.swapped_share = OTHER_MODEL, 0.15
-    assert "some of the requests go elsewhere" in probe.changes(24)[0].findings[0]
+    assert "some of the requests go to another model" in probe.changes(24)[0].findings[0]
 
 
 def test_a_new_served_name_is_given_and_a_name_that_is_hidden_is_no_change():

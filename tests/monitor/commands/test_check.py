@@ -49,7 +49,7 @@ def test_a_sound_project_gets_its_next_times_and_its_daily_calls_and_cost_and_no
 
 def test_few_cases_no_channel_and_too_small_a_budget_are_warnings(check):
     found = check(cases=CASES[:5], daily_budget_usd=1)
-    assert "warning travel: under 20 cases say little" in found
+    assert "warning travel: under 20 cases give rough results" in found
     assert "warning notify: no channel" in found
     assert "warning daily_budget_usd: about $4.80 a day is over the budget of $1.00" in found
     assert "error" not in found

@@ -38,7 +38,7 @@ def load(tmp_path):
         ("agents: {a: {command: 'MODE=test node .'}}", "no shell runs the command"),
         ("agents: {a: {schedule: 15}}", "needs a unit"),
         ("agents: {a: {schedule: '61 * * * *'}}", "no valid crontab line"),
-        ("agents: {a: {timeout: soon}}", "is no duration"),
+        ("agents: {a: {timeout: soon}}", "is not a duration"),
         ("agents: {a: {judge: {api_base: 'http://127.0.0.1'}}}", "has no model"),
         ("agents: {travel: {}}\nprobes: [{model: m, agents: [travle]}]", "did you mean 'travel'?"),
         ("agents: {a: {}}\nnotify:\n  - webhook: ${NOT_SET_ANYWHERE}", ":3: the environment variable NOT_SET_ANYWHERE"),

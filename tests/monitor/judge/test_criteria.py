@@ -250,7 +250,7 @@ def test_an_agent_adds_to_the_shared_criteria_or_turns_one_off(project):
     ("agent", "cause"),
     [
         ({"judge": {"criteria": {"faithfull": True}}}, "did you mean 'faithful'"),
-        ({"judge": {"criteria": {"a b": "x"}}}, "no name for a metric"),
+        ({"judge": {"criteria": {"a b": "x"}}}, "not a valid metric name"),
         ({"judge": {"criteria": {"brief": " "}}}, "empty text"),
         ({"judge": {"criteria": {f"c{n}": "x" for n in range(21)}}}, "the limit is 20"),
         ({"floors": {"judge.polit": 0.9}}, "did you mean 'judge.polite'"),
