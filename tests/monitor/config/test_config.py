@@ -30,7 +30,7 @@ def load(tmp_path):
         ("agents: {a: {floors: {cost: 0.1}}}", "floors cannot name 'cost'"),
         ("agents: {a: {floors: {score: 90}}}", "floors.score"),
         ("agents: {a: {ceilings: {timeouts: 5}}}", "is a share"),
-        ("agents: {a: {python: 'a:b', command: [x]}}", "this has python and command"),
+        ("agents: {a: {python: 'a:b', command: [x]}}", "this one has python and command"),
         ("agents: {a: {python: a.b}}", "write it as module:function"),
         ("agents: {a: {python: 'a:b', headers: {X-Key: k}}}", "headers are for an `http` agent"),
         ("agents: {a: {http: 'http://127.0.0.1', env: {A: b}}}", "env is for"),
