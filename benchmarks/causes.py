@@ -242,7 +242,7 @@ def main(incidents, seed):
             shutil.rmtree(elsewhere)
             answer = incident.cause if incident else "no alert"
             counts[kind, answer] += 1
-            named += bool(incident and kind == "bad commit" and commit in incident.explanation["headline"])
+            named += bool(incident and kind == "bad commit" and commit == incident.explanation.suspect)
             paged += bool(incident and kind == "judge change" and incident.severity == "page")
             note = incident.explanation if incident and answer != KINDS[kind] else ""
             print(f"{number}: {kind}, {drop}: {answer} {note}", file=sys.stderr)

@@ -20,7 +20,7 @@ def offer_promotion(reader: Reader, run: AgentRun) -> None:
         return
     with parts.show_faults():
         hint = "Optional. A new one replaces the draft."
-        criterion = st.text_input("What a right agent does", placeholder=hint).strip()
+        criterion = st.text_input("What the agent should do", placeholder=hint).strip()
         drafts: dict[str, Draft] = st.session_state.drafts
         if criterion not in drafts:  # a draft may cost a call to the judge, and every click draws the page again
             criteria = [criterion] if criterion else []
