@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from . import bank, rhythm, variation
-from .arrays import WORSE, Array, Mask, divide, sum_keys
+from .arrays import BETTER, WORSE, Array, Mask, divide, sum_keys
 from .baseline import Baseline
 from .gauges import KeyTally, Panel
 from .margins import Margins
@@ -49,7 +49,7 @@ def learn(memory: Memory, panel: Panel, lesson: Lesson, warm: int, traffic_hours
     # One key among many adds little to the total at first, and its first failures must not become its baseline.
     is_in_streak = bank.measure_streaks(memory.solo_bets, sum_keys(count > 0)) > STREAK
     is_in_streak &= sum_keys(is_in_streak) <= MOST_STREAKS
-    _release_pending(memory, ~panel.extend_to_metrics(is_rising.any(axis=0)), is_in_streak)
+    _release_pending(memory, ~panel.extend_to_metrics(is_rising[WORSE] | is_rising[BETTER]), is_in_streak)
 
 
 def _find_usual_count(learned: Array, results: Array) -> Array:

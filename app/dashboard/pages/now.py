@@ -72,7 +72,7 @@ def _show_deploys(reader: Reader, seen: Overview) -> None:
                 Cell(each.version, href=reader.link_to_incident(each.alert_id) if each.alert_id else None),
                 make_time_cell(each.at, reader.zone),
                 make_count_cell(each.runs),
-                each.reason,
+                Cell(each.reason),
             ]
             for each in reversed(deploys[-MOST_DEPLOYS:])
         ]
