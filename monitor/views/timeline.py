@@ -106,7 +106,7 @@ def _add_deploys(marks: Sequence[Mark], deployed: Sequence[Deploy]) -> list[Mark
     """Return the marks with one for each deploy. That stands for the first runs of the deploy's version too."""
     versions = {deploy.version for deploy in deployed}
     others = [mark for mark in marks if mark.kind != "commit" or mark.name not in versions]
-    return sorted([*others, *(Mark(deploy.at, "commit", deploy.version) for deploy in deployed)])
+    return [*others, *(Mark(deploy.at, "commit", deploy.version) for deploy in deployed)]
 
 
 def list_paging_incidents(monitor: Monitor, view: View) -> list[Incident]:

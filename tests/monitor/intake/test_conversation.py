@@ -51,7 +51,7 @@ def from_spans(*spans):
 def test_a_posted_chat_is_stored_whole_redacted_and_found_by_any_reply(make_monitor, clock, database):
     monitor = make_monitor(database=database)
     ingest(monitor, [parse_record({"id": "r", "messages": MESSAGES, "retrieved": ["Ask bob@example.com on kettles"]})])
-    scope = Scope("travel", "traffic", clock() - timedelta(days=1), clock())
+    scope = Scope("travel", "traffic", clock() - timedelta(days=1), clock() + timedelta(seconds=1))
     with monitor.store.read() as tx:
         run = runs.get(tx, "travel", "r")
         found = [
