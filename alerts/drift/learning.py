@@ -12,7 +12,7 @@ from .gauges import KeyTally, Panel
 from .margins import Margins
 from .memory import Memory
 
-FIRST_DOUBT = 2.0  # the evidence that holds results back from a baseline that is empty; each result adds 1
+FIRST_DOUBT = 2.0  # the evidence that holds results back from a baseline that is empty; each round in it adds 1
 LONGEST_WAIT = 5  # times a young baseline's own results; by then a real drop has paged, so it was only lucky
 STREAK = 5.0  # what a key's boldest bet has multiplied by, for its results to wait; one good result undoes tenfold
 MOST_STREAKS = 3  # keys; a large suite always has some, and to hold back all their failures would flatter its baseline
@@ -35,7 +35,9 @@ def learn(memory: Memory, panel: Panel, lesson: Lesson, warm: int, traffic_hours
     count = lesson.baseline.count
     usual_count = _find_usual_count(count, lesson.results.count)
     # A young baseline would be spoiled by a single bad round, so it takes less evidence to hold one back.
-    is_rising = (memory.suspicion >= 1) | (lesson.evidence > FIRST_DOUBT + usual_count)
+    each_key = np.maximum(divide(sum_keys(lesson.results.count), sum_keys(lesson.results.count > 0)), 1)
+    rounds = usual_count / each_key / lesson.margins.clumping  # clumping slows the evidence too
+    is_rising = (memory.suspicion >= 1) | (lesson.evidence > FIRST_DOUBT + rounds)
     is_rising[WORSE] |= memory.blips > 0
     memory.held += lesson.results
     memory.held *= is_rising

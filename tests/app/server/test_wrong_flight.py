@@ -78,7 +78,7 @@ def test_it_is_caught_paged_and_promoted(make_monitor, clock, tmp_path, wrong, g
         for _ in range(HEALTHY_ROUNDS):
             quarter_of_an_hour(0.02)
         assert pager.received == []
-        for _ in range(6):  # on its first day, traffic has wide limits
+        for _ in range(12 if grader == "judge" else 5):  # the first day has wide limits, and the judge sees half
             quarter_of_an_hour(0.5)
 
     [alert] = [alert for alert in raised(monitor) if alert.severity == "page"]
