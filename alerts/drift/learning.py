@@ -36,7 +36,7 @@ def learn(memory: Memory, panel: Panel, lesson: Lesson, warm: int, traffic_hours
     usual_count = _find_usual_count(count, lesson.results.count)
     # A young baseline would be spoiled by a single bad round, so it takes less evidence to hold one back.
     each_key = np.maximum(divide(sum_keys(lesson.results.count), sum_keys(lesson.results.count > 0)), 1)
-    rounds = usual_count / each_key / lesson.margins.clumping  # clumping slows the evidence too
+    rounds = usual_count / each_key / np.minimum(lesson.margins.clumping, each_key)  # clumps slow the evidence too
     is_rising = (memory.suspicion >= 1) | (lesson.evidence > FIRST_DOUBT + rounds)
     is_rising[WORSE] |= memory.blips > 0
     memory.held += lesson.results
