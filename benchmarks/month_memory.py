@@ -1,8 +1,9 @@
 """The memory of one process over a simulated month of all that `serve` does, with the clock moved by hand.
 
-Every 15 minutes: 10 canaries, each judged through litellm; 20 posted runs; every chore; a scrape; the status.
+Every 15 minutes: 10 canaries, each judged through litellm; 20 posted runs; every other task; a scrape; the status.
 """
 
+import sys
 import tempfile
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -18,6 +19,9 @@ from coalmine.monitor.scheduling.background_tasks import list_background_tasks
 from coalmine.monitor.scheduling.scheduled_tasks import do_if_due, list_scheduled_tasks
 from coalmine.store.runs import rounds
 
+sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
+from due_work import do_agent_tasks
+
 DAYS, ROUNDS_A_DAY, CASES = 30, 96, 10
 
 
@@ -32,10 +36,11 @@ def measure():
             for number in range(1, DAYS * ROUNDS_A_DAY + 1):
                 now = start + number * timedelta(days=1) / ROUNDS_A_DAY
                 client.post("/api/v1/runs", json=[booking(f"UA{number}{n}") for n in range(20)]).raise_for_status()
-                for duty in scheduled:
-                    do_if_due(monitor, duty)
-                for chore in recurring:
-                    chore.work(monitor)
+                for task in scheduled:
+                    do_if_due(monitor, task)
+                do_agent_tasks(monitor)
+                for task in recurring:
+                    task.work(monitor)
                 for path in ("/metrics", "/api/v1/status"):
                     client.get(path).raise_for_status()
                 megabytes[(now - start).days] = psutil.Process().memory_info().rss / 1e6

@@ -18,6 +18,7 @@ from .migrate import upgrade
 Tx = Connection
 
 PATIENCE = 30  # seconds that a writer waits for other writers
+POOL_SIZE = 10  # connections to PostgreSQL for reading, and as many for writing
 _PRAGMAS = (
     "journal_mode=WAL",
     "synchronous=FULL",
@@ -40,7 +41,12 @@ class Store:
     def __init__(self, url: str) -> None:
         self.url = _parse_url(url)
         self.is_postgres = self.url.get_backend_name() == "postgresql"
-        self._engine = _make_postgres_engine(self.url) if self.is_postgres else _make_sqlite_engine(self.url)
+        if self.is_postgres:
+            # Writers wait for each other's locks. With connections of their own, readers never wait behind them.
+            self._writers = _make_postgres_engine(self.url)
+            self._readers = _make_postgres_engine(self.url, isolation_level="REPEATABLE READ")
+        else:
+            self._writers = self._readers = _make_sqlite_engine(self.url)
         self._write_lock = threading.Lock()
         self._current = threading.local()
         self._file_id: int | None = None  # of a SQLite file, once it exists
@@ -57,10 +63,8 @@ class Store:
         if outer := getattr(self._current, "tx", None):
             yield outer
             return
-        with self._connect() as tx:
-            if self.is_postgres:
-                tx.execution_options(isolation_level="REPEATABLE READ")
-            else:
+        with self._connect(self._readers) as tx:
+            if not self.is_postgres:
                 tx.exec_driver_sql("BEGIN")
             yield tx
 
@@ -73,7 +77,7 @@ class Store:
         if outer := getattr(self._current, "tx", None):
             yield outer
             return
-        with nullcontext() if self.is_postgres else self._hold_write_lock(), self._connect() as tx:
+        with nullcontext() if self.is_postgres else self._hold_write_lock(), self._connect(self._writers) as tx:
             if not self.is_postgres:
                 # A transaction that reads first would fail at once on meeting another writer, instead of waiting.
                 tx.exec_driver_sql("BEGIN IMMEDIATE")
@@ -87,7 +91,8 @@ class Store:
 
     def close(self) -> None:
         """Close the connections."""
-        self._engine.dispose()
+        self._writers.dispose()
+        self._readers.dispose()
 
     def _require_file(self, *, with_log: bool = False) -> None:
         """Raise StoreUnavailable if SQLite's file, or its log of recent writes, is no longer where it was opened.
@@ -114,10 +119,10 @@ class Store:
             self._write_lock.release()
 
     @contextmanager
-    def _connect(self) -> Iterator[Tx]:
+    def _connect(self, engine: Engine) -> Iterator[Tx]:
         self._require_file()
         try:
-            with self._engine.connect() as connection:
+            with engine.connect() as connection:
                 yield connection
         except (OperationalError, InterfaceError, PoolTimeout) as error:
             cause = str(getattr(error, "orig", error)).partition("\n")[0]
@@ -154,9 +159,11 @@ def _make_engine(url: URL, **options: Any) -> Engine:
     )
 
 
-def _make_postgres_engine(url: URL) -> Engine:
+def _make_postgres_engine(url: URL, **options: Any) -> Engine:
+    # Connections are kept, and the last one is used again first: a new or idle one has to plan each statement anew.
+    pool = {"pool_size": POOL_SIZE, "max_overflow": 0, "pool_use_lifo": True, "pool_pre_ping": True}
     try:
-        return _make_engine(url, pool_pre_ping=True, max_overflow=15, connect_args={"connect_timeout": 10})
+        return _make_engine(url, connect_args={"connect_timeout": 10}, **pool, **options)
     except ImportError:
         raise InputError("PostgreSQL needs the `postgres` extra: install Coalmine as `.[postgres]`") from None
 

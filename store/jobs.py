@@ -7,8 +7,9 @@ table definitions, and a new release of the library gets a new, empty queue inst
 import asyncio
 import logging
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import psycopg
 from procrastinate import App, PsycopgConnector, SyncPsycopgConnector
@@ -30,7 +31,15 @@ HEARTBEAT_SECONDS = 3
 STALLED_SECONDS = 15
 MOST_ATTEMPTS = 3  # a job that kills its worker must not go on to kill them all
 
-Handler = Callable[[dict[str, Any]], None]
+_SENDER = App(connector=SyncPsycopgConnector())  # never opened: it uses the connection of each transaction
+
+
+class Taker(NamedTuple):
+    """How a worker takes the jobs of one queue."""
+
+    handle: Callable[[dict[str, Any]], object]
+    at_a_time: int
+    listens: bool = False  # to begin a job at once, and not within a second; that takes a connection
 
 
 def create(tx: Tx) -> None:
@@ -49,15 +58,19 @@ def has_live_workers(tx: Tx) -> bool:
     )
 
 
-def put(tx: Tx, queue: str, key: str, payloads: Sequence[dict[str, Any]]) -> None:
-    """Queue jobs under a key, unless it has unfinished ones. This must be the last thing that the transaction does."""
-    lock(tx, f"jobs {key}")
-    if not count_unfinished(tx, key):
-        task = App(connector=SyncPsycopgConnector()).configure_task(
-            queue, queue=queue, connection=_get_driver_connection(tx)
-        )
-        arguments: list[dict[str, Any]] = [{"key": key, "payload": payload} for payload in payloads]
-        task.batch_defer(*arguments)
+def put(tx: Tx, queue: str, payloads: Mapping[str, Sequence[dict[str, Any]]]) -> None:
+    """Queue a job for each payload, under its key. A key that still has unfinished jobs gets no more.
+
+    This must be the last thing that the transaction does.
+    """
+    lock(tx, f"jobs {queue}")
+    unfinished = text(f"SELECT args->>'key' FROM {JOBS} WHERE status IN ('todo', 'doing') AND queue_name = :queue")
+    taken = set(tx.scalars(unfinished, {"queue": queue}))
+    new: list[dict[str, Any]] = [
+        {"key": key, "payload": payload} for key in payloads if key not in taken for payload in payloads[key]
+    ]
+    if new:
+        _SENDER.configure_task(queue, queue=queue, connection=_get_driver_connection(tx)).batch_defer(*new)
 
 
 def count_unfinished(tx: Tx, key: str) -> int:
@@ -71,27 +84,36 @@ def withdraw(tx: Tx, key: str) -> None:
     tx.execute(text(f"DELETE FROM {JOBS} WHERE args->>'key' = :key"), {"key": key})
 
 
+def clear(tx: Tx, queue: str) -> None:
+    """Delete all jobs of a queue."""
+    if _has_schema(tx):
+        tx.execute(text(f"DELETE FROM {JOBS} WHERE queue_name = :queue"), {"queue": queue})
+
+
 def count_waiting(tx: Tx) -> dict[str, int]:
     """Count the waiting jobs of each queue."""
     query = text(f"SELECT queue_name, count(*) AS n FROM {JOBS} WHERE status = 'todo' GROUP BY queue_name")
     return {row.queue_name: row.n for row in tx.execute(query)} if _has_schema(tx) else {}
 
 
-async def work(store: Store, queues: Mapping[str, tuple[Handler, int]], on_beat: Callable[[], None]) -> None:
-    """Take jobs until cancelled. Each queue has its handler, and a number of jobs at a time."""
+async def work(store: Store, takers: Mapping[str, Taker], on_beat: Callable[[], None]) -> None:
+    """Take jobs from the named queues until cancelled."""
+    # Jobs run on the loop's threads, of which there are only a few by default. One more looks up the database's host.
+    threads = 1 + sum(taker.at_a_time for taker in takers.values())
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(threads, "job"))
     address = store.url.set(drivername="postgresql").render_as_string(hide_password=False)
     while True:
         connector = PsycopgConnector(
             conninfo=address, kwargs={"connect_timeout": 10}, configure=_use_schema, min_size=1, max_size=4, timeout=10
         )
         app = App(connector=connector)
-        for queue, (handler, _) in queues.items():
-            app.task(name=queue, queue=queue)(lambda key, payload, handler=handler: handler(payload))
+        for queue, taker in takers.items():
+            app.task(name=queue, queue=queue)(lambda key, payload, handle=taker.handle: handle(payload))
         try:
             async with app.open_async(), asyncio.TaskGroup() as group:
                 group.create_task(_sweep(app, on_beat))
-                for queue, (_, at_a_time) in queues.items():
-                    group.create_task(_take_jobs(app, queue, at_a_time))
+                for queue, taker in takers.items():
+                    group.create_task(_take_jobs(app, queue, taker))
         except* (ProcrastinateException, psycopg.Error, ConnectionError):
             log.warning("lost the job queue, and will connect again")
         await asyncio.sleep(1)
@@ -103,10 +125,11 @@ async def _use_schema(connection: psycopg.AsyncConnection[Any]) -> None:
     await connection.commit()
 
 
-async def _take_jobs(app: App, queue: str, at_a_time: int) -> None:
+async def _take_jobs(app: App, queue: str, taker: Taker) -> None:
     await app.run_worker_async(
         queues=[queue],
-        concurrency=at_a_time,
+        concurrency=taker.at_a_time,
+        listen_notify=taker.listens,
         delete_jobs="always",
         install_signal_handlers=False,
         fetch_job_polling_interval=1,

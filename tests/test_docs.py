@@ -10,6 +10,7 @@ import coalmine
 from coalmine.app.server.api import ROUTES, SCHEMA_PATH
 from coalmine.app.server.metrics import Metrics
 from coalmine.monitor.config import load_config
+from coalmine.monitor.views.gauges import GaugeReader
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -48,7 +49,8 @@ def test_the_readme_lists_every_page():
 
 def test_the_api_page_names_every_metric_route_and_python_name(make_monitor):
     monitor = make_monitor()
-    metrics = {family.name + "_total" * (family.type == "counter") for family in Metrics(monitor).collect()}
+    families = Metrics(GaugeReader(monitor).read()).collect()
+    metrics = {family.name + "_total" * (family.type == "counter") for family in families}
     assert metrics == set(re.findall(r"`(coalmine_\w+)`", API))
     routes = {re.sub("{.*}", "ID", route.path) for module in ROUTES for route in module.router.routes} | {SCHEMA_PATH}
     assert routes == set(re.findall(r"`(?:GET |POST )?(/[\w/.]+)`", API))

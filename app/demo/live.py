@@ -15,7 +15,7 @@ from coalmine.core.errors import CannotMeasure, InputError
 from coalmine.monitor.intake.records import ingest
 from coalmine.monitor.judge.traffic_judge import judge_traffic
 from coalmine.monitor.project.context import Monitor
-from coalmine.monitor.scheduling.scheduled_tasks import run_guarded
+from coalmine.monitor.scheduling.guard import run_guarded
 
 from . import project
 from .customers import serve_customers

@@ -14,6 +14,7 @@ from coalmine.collectors.files.json_values import clean_text
 from coalmine.core.errors import InputError, NotFound
 from coalmine.monitor.project.context import Monitor
 from coalmine.monitor.scheduling.scheduler import Scheduler
+from coalmine.monitor.views.gauges import GaugeReader
 from coalmine.store.database import StoreUnavailable
 
 from .bodies import Load, Refused
@@ -52,6 +53,7 @@ def create_api(monitor: Monitor, scheduler: Scheduler | None = None, *, with_das
     )
     api.state.monitor = monitor
     api.state.scheduler = scheduler
+    api.state.gauge_reader = GaugeReader(monitor)
     api.state.load = Load()
     api.add_exception_handler(Refused, _refuse)
     api.add_exception_handler(StoreUnavailable, _refuse)

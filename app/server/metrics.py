@@ -7,8 +7,7 @@ from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 
-from coalmine.monitor.project.context import Monitor
-from coalmine.monitor.views.gauges import Gauges, read_gauges
+from coalmine.monitor.views.gauges import Gauges
 from coalmine.store.sums.counters import split_grade_name
 
 Samples = Iterable[tuple[tuple[str, ...], float | None]]
@@ -17,16 +16,15 @@ Samples = Iterable[tuple[tuple[str, ...], float | None]]
 class Metrics(Collector):
     """The collector from which /metrics is written."""
 
-    def __init__(self, monitor: Monitor, healthy: bool | None = None) -> None:
-        self.monitor = monitor
+    def __init__(self, gauges: Gauges, healthy: bool | None = None) -> None:
+        self.gauges = gauges
         self.healthy = healthy
 
     def collect(self) -> Iterator[Metric]:
-        """Read the store, and yield every metric."""
-        gauges = read_gauges(self.monitor)
-        yield from _collect_last_rounds(gauges)
-        yield from _collect_counts(gauges)
-        yield from _collect_own_health(gauges)
+        """Yield every metric."""
+        yield from _collect_last_rounds(self.gauges)
+        yield from _collect_counts(self.gauges)
+        yield from _collect_own_health(self.gauges)
         yield _make_gauge("healthy", "1 while /healthz answers 200.", "", [((), self.healthy)])
 
 

@@ -81,7 +81,7 @@ def find_second_look_time(monitor: Monitor, agent: str) -> datetime | None:
     if time is None:
         return None
     at = datetime.fromtimestamp(time, UTC)
-    return at if monitor.config.agents[agent].schedule.find_next_slot(at - SOON) > at + SOON else None
+    return at if monitor.config.resolve_schedule(agent).find_next_slot(at - SOON) > at + SOON else None
 
 
 def _decide(monitor: Monitor, tx: Tx, agent: str) -> _Work:

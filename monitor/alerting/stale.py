@@ -61,8 +61,9 @@ def compute_overdue_time(monitor: Monitor, tx: Tx, agent: str, last: datetime) -
     account = reserve.ACCOUNT.get(tx, agent) if settings.canary_budget_usd else None
     if account and account.saving_at:
         last = max(last, min(account.saving_at, last + LONGEST_SAVING))
+    schedule = monitor.config.resolve_schedule(agent)
     for _ in range(MISSED_ROUNDS):
-        last = settings.schedule.find_next_slot(last)
+        last = schedule.find_next_slot(last)
     return last + find_longest_trial(monitor, agent)
 
 

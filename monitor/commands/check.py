@@ -178,7 +178,8 @@ class _AgentCheck:
 
     def _check_schedule(self, run: AgentRun) -> Iterator[Finding]:
         settings = self.settings
-        yield Finding("ok", self.name, f"next rounds: {_format_next_times(self.monitor, settings.schedule)}")
+        schedule = self.monitor.config.resolve_schedule(self.name)
+        yield Finding("ok", self.name, f"next rounds: {_format_next_times(self.monitor, schedule)}")
         self.loads.append(_Load(self.name, "agent run", self._runs_per_day, run.cost_usd))
         if settings.canary_budget_usd and run.status == "ok" and run.cost_usd is None:
             text = f"its cost is unknown, so canary_budget_usd counts {format_dollars(ASSUMED_USD)} for each run"
@@ -224,7 +225,8 @@ class _AgentCheck:
         if turns and self._runs_per_day:
             most = turns * self._runs_per_day / len(self.cases)
             self.loads.append(_Load(f"{self.name}'s simulated users, at most", "call", most, usd))
-        yield Finding("ok", subject, f"next checks for drift: {_format_next_times(self.monitor, self.judge.schedule)}")
+        schedule = self.monitor.config.stagger(self.name, self.judge.schedule)
+        yield Finding("ok", subject, f"next checks for drift: {_format_next_times(self.monitor, schedule)}")
 
     def _count_judge_calls(self, judge: JudgeConfig) -> float:
         """Return the judge's calls in a day, for canaries and for anchors."""

@@ -172,6 +172,14 @@ class Config(Section):
         changes = {key: getattr(own, key) for key in own.model_fields_set}
         return self.judge.model_copy(update=changes | {"criteria": self.judge.criteria | own.criteria})
 
+    def resolve_schedule(self, agent: str) -> Schedule:
+        """Return the times at which the agent's canary rounds begin."""
+        return self.stagger(agent, self.agents[agent].schedule)
+
+    def stagger(self, agent: str, schedule: Schedule) -> Schedule:
+        """Return a schedule with the agent's own times, so that agents do not all begin their work at once."""
+        return schedule.stagger(list(self.agents).index(agent))
+
     def resolve_agent(self, name: str | None) -> str:
         """Return an agent's name, and refuse an unknown one. With one agent configured, it may be left out."""
         if name is None and self.only_agent:

@@ -3,7 +3,7 @@
 Time is cut into slots that every process computes alike, whenever it started.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from functools import cached_property, lru_cache
 from itertools import islice, takewhile
@@ -12,6 +12,7 @@ from zoneinfo import ZoneInfo
 from cronsim import CronSim, CronSimError
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+GOLDEN_SECTION = (5**0.5 - 1) / 2  # each multiple of it falls into the largest gap that the earlier ones have left
 CRON_NAMES = {"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@weekly": "0 0 * * 0", "@monthly": "0 0 1 * *"}
 
 
@@ -22,6 +23,7 @@ class Schedule:
     every: timedelta | None = None
     crontab: str = ""
     zone: str = "UTC"
+    offset: timedelta = timedelta(0)  # by which the times of `every` follow its whole multiples
 
     @classmethod
     def from_crontab(cls, line: str, zone: str = "UTC") -> "Schedule":
@@ -38,7 +40,7 @@ class Schedule:
     def find_slot(self, moment: datetime) -> datetime:
         """Return the last scheduled time at or before `moment`."""
         if self.every:
-            return EPOCH + (moment - EPOCH) // self.every * self.every
+            return moment.astimezone(UTC) - (moment - EPOCH - self.offset) % self.every
         return _find_cron_slot(self.crontab, self.zone, moment.astimezone(UTC).replace(second=0, microsecond=0))
 
     def find_next_slot(self, moment: datetime) -> datetime:
@@ -46,6 +48,16 @@ class Schedule:
         if self.every:
             return self.find_slot(moment) + self.every
         return next(CronSim(self.crontab, moment.astimezone(ZoneInfo(self.zone)))).astimezone(UTC)
+
+    def stagger(self, place: int) -> "Schedule":
+        """Return the schedule with its times moved by an amount that belongs to this place in a list.
+
+        The first place is not moved, nor are the times of a crontab line. However long the list grows, its places are
+        spread evenly over the interval, and the earlier ones keep their times.
+        """
+        if not self.every:
+            return self
+        return replace(self, offset=timedelta(seconds=int(place * GOLDEN_SECTION % 1 * self.every.total_seconds())))
 
     @cached_property
     def interval(self) -> timedelta:

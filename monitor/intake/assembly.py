@@ -14,7 +14,6 @@ from coalmine.core.errors import CannotMeasure, InputError
 from coalmine.core.run import CONTENT_MISSING, AgentRun
 from coalmine.monitor.notify import transitions
 from coalmine.monitor.project.context import Monitor
-from coalmine.monitor.project.leases import hold_lease
 from coalmine.store.checkpoints import Checkpoint
 from coalmine.store.database import Tx
 from coalmine.store.sql import lock_agent
@@ -44,25 +43,20 @@ class Assembled(NamedTuple):
     spans: int = 0  # a run's spans that were not read before; they count as late unless one of `runs` is new
 
 
-def assemble(monitor: Monitor) -> None:
-    """Make runs of the traces until none is due. Each agent gets one batch before any gets its next."""
-    if not _list_agents_with_due(monitor):
-        return
-    with hold_lease(monitor.store, "assemble") as ours:
-        while ours and not monitor.stopping.is_set() and (agents := _list_agents_with_due(monitor)):
-            for agent in agents:
-                _assemble_some(monitor, agent)
-
-
-def _list_agents_with_due(monitor: Monitor) -> list[str]:
+def list_agents_to_assemble(monitor: Monitor) -> list[str]:
+    """Return the agents that have traces which are due."""
     with monitor.store.read() as tx:
         return traces.list_agents_with_due(tx, list(monitor.config.agents), monitor.now())
 
 
-def _assemble_some(monitor: Monitor, agent: str) -> None:
-    """Assemble one batch of the agent's due traces. If that fails, try them one by one."""
+def assemble_batch(monitor: Monitor, agent: str) -> bool:
+    """Make runs of one batch of the agent's due traces, and say whether more are due.
+
+    If the batch fails, its traces are tried one by one.
+    """
     with monitor.store.read() as tx:
-        due = _take_within(traces.list_due(tx, agent, monitor.now(), BATCH), BATCH_BYTES)
+        found = traces.list_due(tx, agent, monitor.now(), BATCH + 1)
+    due = _take_within(found[:BATCH], BATCH_BYTES)
     try:
         _assemble(monitor, agent, due)
     except (CannotMeasure, InputError):  # a fault of the database or the user's files: the traces wait
@@ -70,6 +64,7 @@ def _assemble_some(monitor: Monitor, agent: str) -> None:
     except Exception:  # one trace must not hold up the others for ever
         for trace in due:
             _assemble_or_drop(monitor, agent, trace)
+    return len(found) > len(due)
 
 
 def _assemble_or_drop(monitor: Monitor, agent: str, trace: Trace) -> None:

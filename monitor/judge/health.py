@@ -83,9 +83,7 @@ class JudgeHealth:
     @property
     def agreement(self) -> Estimate:
         """The judge's agreement with people or, where no run is labelled, with its own usual verdicts."""
-        if self.calibration.n:
-            return self.calibration.agreement
-        return estimate_rate(self.last_round.kept, self.last_round.compared) if self.last_round else UNKNOWN
+        return _estimate_agreement(self.calibration, self.last_round)
 
     def correct_pass_rate(self, passes: float, n: int) -> Estimate:
         """Return the judge's pass rate, corrected for its errors. It is unknown if the judge is uncalibrated."""
@@ -120,13 +118,12 @@ def read_judge_health(monitor: Monitor, agent: str, question: str = JUDGE, at: d
     """
     if at is not None:
         return _recall_health(monitor, agent, question, at)
+    version = _find_judge_version(monitor, agent, question)
     with monitor.store.read() as tx:
         frozen = anchors.list_anchors(tx, agent, question)
         memory = read_memory(tx, agent, question)
-        last = next(iter(anchors.list_rounds(tx, agent, limit=1, question=question)), None)
+        last = _find_last_round(tx, agent, question, version)
         alert = alerts.find_latest(tx, make_drift_topic(agent, question))
-    version = _find_judge_version(monitor, agent, question)
-    last = last if last and last.judge_version == version else None
     verdicts = list_labelled_verdicts(frozen, version)
     flips = [
         Flip(anchor, "pass" if memory.usual[anchor.key] else "fail")
@@ -200,8 +197,25 @@ def _is_overdue(monitor: Monitor, agent: str, last: AnchorRound | None, at: date
 
 def read_judge_agreements(monitor: Monitor) -> dict[str, float]:
     """Return the judge's agreement for each agent for which it is known."""
-    values = {agent: read_judge_health(monitor, agent).agreement.value for agent in monitor.config.agents}
-    return {agent: value for agent, value in values.items() if value is not None}
+    found = {}
+    with monitor.store.read() as tx:
+        for agent in sorted(anchors.list_agents(tx).intersection(monitor.config.agents)):
+            version = _find_judge_version(monitor, agent, JUDGE)
+            calibration = calibrate(list_labelled_verdicts(anchors.list_anchors(tx, agent), version))
+            found[agent] = _estimate_agreement(calibration, _find_last_round(tx, agent, JUDGE, version)).value
+    return {agent: value for agent, value in found.items() if value is not None}
+
+
+def _find_last_round(tx: Tx, agent: str, question: str, version: str | None) -> AnchorRound | None:
+    """Return the last check of the anchors, if this version of the judge made it."""
+    checks = anchors.list_rounds(tx, agent, limit=1, question=question)
+    return next((check for check in checks if check.judge_version == version), None)
+
+
+def _estimate_agreement(calibration: Calibration, last: AnchorRound | None) -> Estimate:
+    if calibration.n:
+        return calibration.agreement
+    return estimate_rate(last.kept, last.compared) if last else UNKNOWN
 
 
 def list_labelled_verdicts(frozen: Iterable[Anchor], judge_version: str | None) -> list[LabelledVerdict]:

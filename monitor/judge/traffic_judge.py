@@ -13,7 +13,6 @@ from coalmine.core.run import AgentRun
 from coalmine.evals.judge.criteria import awaits_verdict
 from coalmine.monitor import budget
 from coalmine.monitor.project.context import Monitor
-from coalmine.monitor.project.leases import hold_lease
 from coalmine.store.checkpoints import Checkpoint
 from coalmine.store.database import Tx
 from coalmine.store.runs import runs as stored_runs
@@ -68,19 +67,24 @@ def enqueue(monitor: Monitor, tx: Tx, agent: str, runs: Sequence[AgentRun]) -> N
             REVIEWS_USED.put(tx, agent, value={hour: used + len(reviews)})
 
 
-def judge_traffic(monitor: Monitor) -> None:
-    """Judge the queued runs that are due. Each agent gets one batch before any gets its next."""
-    agents = [agent for agent in _list_queued_agents(monitor) if _list_due(monitor, agent)]
-    if not agents:
-        return
-    with hold_lease(monitor.store, "judge traffic") as ours:
-        while ours and agents and not monitor.stopping.is_set():
-            agents = [agent for agent in _list_queued_agents(monitor) if _judge_some(monitor, agent)]
-
-
-def _list_queued_agents(monitor: Monitor) -> list[str]:
+def list_lanes_to_judge(monitor: Monitor) -> list[tuple[str, int]]:
+    """Return each agent and lane of the queue that has a run which is due."""
     with monitor.store.read() as tx:
-        return sorted(judge_queue.list_agents(tx).intersection(monitor.config.agents))
+        return judge_queue.list_lanes_with_due(tx, list(monitor.config.agents), monitor.now())
+
+
+def judge_next(monitor: Monitor, agent: str, lane: int) -> bool:
+    """Judge the next run in one lane of the agent's queue, and say whether to look for more."""
+    with monitor.store.read() as tx:
+        entries = judge_queue.list_due(tx, agent, monitor.now(), 1, lane)
+    return _judge(monitor, agent, entries)
+
+
+def judge_traffic(monitor: Monitor) -> None:
+    """Judge all the queued runs that are due, in batches. No other process may be judging meanwhile."""
+    for agent in monitor.config.agents:
+        while not monitor.stopping.is_set() and _judge(monitor, agent, _list_batch(monitor, agent)):
+            pass
 
 
 def _has_captured_messages(run: AgentRun) -> bool:
@@ -88,16 +92,15 @@ def _has_captured_messages(run: AgentRun) -> bool:
     return run.input is not None or bool(run.final_answer) or any(call.args for call in run.tool_calls)
 
 
-def _list_due(monitor: Monitor, agent: str) -> list[QueuedRun]:
+def _list_batch(monitor: Monitor, agent: str) -> list[QueuedRun]:
     # The budget is checked between batches, so they are small when there is a budget.
     limit = AT_A_TIME * (4 if monitor.config.daily_budget_usd is None else 1)
     with monitor.store.read() as tx:
         return judge_queue.list_due(tx, agent, monitor.now(), limit)
 
 
-def _judge_some(monitor: Monitor, agent: str) -> bool:
-    """Judge one batch of the agent's due runs, or drop what cannot be judged. Say whether to look for more."""
-    entries = _list_due(monitor, agent)
+def _judge(monitor: Monitor, agent: str, entries: Sequence[QueuedRun]) -> bool:
+    """Judge these runs, or drop what cannot be judged. Say whether to look for more."""
     if not entries:
         return False
     allowed = monitor.config.resolve_judge(agent) is not None and budget.allows(monitor, "traffic_judge")
@@ -145,11 +148,11 @@ def _record(monitor: Monitor, agent: str, entries: Sequence[QueuedRun], answers:
     for entry in done:
         if entry in grades:
             late[entry.run_id] = late[entry.run_id].combine(stored_runs.Late({entry.grade: grades[entry]}))
-    has_verdict = [entry in grades and grades[entry].score is not None for entry in done if entry.grade == JUDGE]
     with monitor.store.write() as tx:
         lock_agent(tx, agent)
         stored_runs.amend_all(tx, agent, late, monitor.now())
-        judge_queue.remove(tx, done)
+        sampled = [entry for entry in judge_queue.remove(tx, done) if entry.grade == JUDGE]
+        has_verdict = [entry in grades and grades[entry].score is not None for entry in sampled]
         flow.count(tx, agent, judged=has_verdict.count(True), judge_dropped=has_verdict.count(False))
         unassessed.count(tx, agent, "no_verdict", has_verdict.count(False))
         if not monitor.stopping.is_set():  # a shutdown costs no attempt

@@ -1,6 +1,10 @@
 """What runs when, without being asked?
 
-`scheduler` is the clock of `serve`. It starts the `scheduled_tasks`, which follow the user's schedules and are done
-once for each scheduled time, and the `background_tasks`, which recur every few seconds or minutes. With PostgreSQL,
-`worker` processes take some of that work from a queue, as jobs.
+`scheduler` is the clock of `serve`. It starts three kinds of task:
+
+- `scheduled_tasks` follow the user's schedules, and are done once for each scheduled time;
+- `background_tasks` recur every few seconds or minutes; and
+- `agent_tasks` assemble, judge and assess what has come in. The `dispatcher` starts their jobs.
+
+With PostgreSQL, `worker` processes take all but the light background tasks from queues, as jobs.
 """

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from coalmine.alerts.alert import Topic
 from coalmine.monitor import budget
 from coalmine.monitor.alerting.actions import remind
-from coalmine.monitor.alerting.assess import assess
 from coalmine.monitor.alerting.stale import check_staleness
 from coalmine.monitor.canaries.plan import refresh_summaries
 from coalmine.monitor.canaries.round import name_canary_task
@@ -15,12 +14,10 @@ from coalmine.monitor.canaries.trickle import has_new_reason, open_trickle
 from coalmine.monitor.experiments.confirm import confirm_new_pages
 from coalmine.monitor.experiments.deploy_alerts import check_recoveries
 from coalmine.monitor.experiments.deploys import run_due_test
-from coalmine.monitor.intake.assembly import assemble
 from coalmine.monitor.intake.environments import check_environments
 from coalmine.monitor.intake.old_failures import sort_old_failures
 from coalmine.monitor.intake.refusals import check_refusals
 from coalmine.monitor.intake.retention import prune
-from coalmine.monitor.judge.traffic_judge import judge_traffic
 from coalmine.monitor.notify import transitions
 from coalmine.monitor.notify.channel_health import check_channels
 from coalmine.monitor.notify.delivery import deliver
@@ -37,7 +34,7 @@ class BackgroundTask(NamedTuple):
     name: str
     seconds: float
     work: Callable[[Monitor], object]
-    on_workers_too: bool = False
+    is_upkeep: bool = False  # slow and never urgent, so a worker does it if there is one
 
 
 def stretch_period(monitor: Monitor, seconds: float) -> float:
@@ -52,24 +49,18 @@ def list_background_tasks(monitor: Monitor) -> list[BackgroundTask]:
     """Return the background tasks of `serve`. Their names appear in the logs and in /metrics."""
     return [
         BackgroundTask("deliver", 1, partial(deliver, wait=False)),
-        *(
-            BackgroundTask(f"assess {agent}", stretch_period(monitor, 3), partial(assess, agent=agent))
-            for agent in monitor.config.agents
-        ),
         *list_reaction_tasks(monitor),
-        BackgroundTask("plans", 600, refresh_summaries),
-        BackgroundTask("assemble", 1, assemble),
-        BackgroundTask("judge traffic", 2, judge_traffic, on_workers_too=True),
+        BackgroundTask("plans", 600, refresh_summaries, is_upkeep=True),
         BackgroundTask("cases", stretch_period(monitor, 5), check_cases),
         BackgroundTask("silence", 60, check_staleness),
         BackgroundTask("refusals", 60, check_refusals),
         BackgroundTask("environments", 60, check_environments),
-        BackgroundTask("old failures", 600, sort_old_failures),
+        BackgroundTask("old failures", 600, sort_old_failures, is_upkeep=True),
         BackgroundTask("reminders", 60, remind),
         BackgroundTask("budget", 60, budget.check_budget),
         BackgroundTask("channels", 60, check_channels),
         BackgroundTask("report", 60, send_report),
-        BackgroundTask("retention", 600, prune),
+        BackgroundTask("retention", 600, prune, is_upkeep=True),
         BackgroundTask("retirements", 3600, check_retirements),
     ]
 

@@ -1,15 +1,12 @@
 """Tasks on the user's schedules. Each is done once for each scheduled time, however many processes there are."""
 
-import logging
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 from typing import Literal
 
 from coalmine.collectors.labels import read_labelled_runs
-from coalmine.core.errors import CannotMeasure, InputError
 from coalmine.monitor import budget
 from coalmine.monitor.alerting.assess import find_second_look_time
 from coalmine.monitor.canaries.round import name_canary_task, run_round
@@ -22,10 +19,8 @@ from coalmine.monitor.project.context import Monitor
 from coalmine.monitor.project.leases import hold_lease
 from coalmine.monitor.project.slots import add_extra_slot, finish_slot, read_extra_slot, read_last_slot
 from coalmine.monitor.providers.probes import check_probe, name_probe
-from coalmine.store.database import StoreUnavailable
-from coalmine.store.sums import counters
 
-log = logging.getLogger(__name__)
+from .guard import run_guarded
 
 
 @dataclass(frozen=True)
@@ -58,16 +53,17 @@ def _list_agent_tasks(monitor: Monitor, agent: str) -> Iterator[ScheduledTask]:
     if settings.has_canaries:
         work = partial(_run_scheduled_round, monitor, agent)
         sooner = partial(find_second_look_time, monitor, agent)
-        yield ScheduledTask("canary", name_canary_task(agent), settings.schedule, work, sooner)
+        yield ScheduledTask("canary", name_canary_task(agent), monitor.config.resolve_schedule(agent), work, sooner)
     if judge:
         read_rubric(judge)
         if judge.anchors:
             read_labelled_runs(judge.anchors)
-        yield ScheduledTask("judge", f"judge {agent}", judge.schedule, lambda _: judge_anchors(monitor, agent))
+        schedule = monitor.config.stagger(agent, judge.schedule)
+        yield ScheduledTask("judge", f"judge {agent}", schedule, lambda _: judge_anchors(monitor, agent))
 
 
 def _run_scheduled_round(monitor: Monitor, agent: str, slot: datetime) -> None:
-    is_extra = slot != monitor.config.agents[agent].schedule.find_slot(slot)
+    is_extra = slot != monitor.config.resolve_schedule(agent).find_slot(slot)
     if not budget.allows(monitor, "rerun" if is_extra else "canary"):
         return
     round_id = name_round(slot) + ("-extra" if is_extra else "")
@@ -102,23 +98,3 @@ def do_if_due(monitor: Monitor, task: ScheduledTask) -> None:
         # Failed work counts as done, since it would fail and cost again. A lost database or a shutdown leaves it due.
         if run_guarded(monitor, task.name, partial(task.work, slot)) and not monitor.stopping.is_set():
             finish_slot(monitor.store, task.name, slot)
-
-
-def run_guarded(monitor: Monitor, name: str, work: Callable[[], object]) -> bool:
-    """Do the work, and log and count a failure instead of raising it.
-
-    Return False only if the database was unavailable, since that is worth another try.
-    """
-    try:
-        work()
-        return True
-    except StoreUnavailable as error:
-        log.warning("postponed", extra={"task": name, "cause": str(error)})
-        return False
-    except (InputError, CannotMeasure) as error:
-        log.error("failed", extra={"task": name, "cause": str(error)})
-    except Exception:
-        log.exception("failed", extra={"task": name})
-    with suppress(StoreUnavailable), monitor.store.write() as tx:
-        counters.add(tx, {counters.CounterKey("", "", "task_failures", name): 1})
-    return True

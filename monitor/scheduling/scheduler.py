@@ -10,18 +10,22 @@ from apscheduler.executors.pool import ThreadPoolExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
 from apscheduler.triggers.base import BaseTrigger
 
-from coalmine.monitor.canaries.dispatch import CHECKS, hand_over, has_live_workers
 from coalmine.monitor.config import Schedule
 from coalmine.monitor.notify.channel_health import send_heartbeat
 from coalmine.monitor.project.context import Monitor
+from coalmine.monitor.project.workers import Queue, hand_over
 from coalmine.store.checkpoints import Checkpoint
 from coalmine.store.database import StoreUnavailable
 
-from .background_tasks import list_background_tasks, stretch_period
-from .scheduled_tasks import ScheduledTask, do_if_due, find_due_slot, list_scheduled_tasks, run_guarded
+from .agent_tasks import list_lookouts
+from .background_tasks import BackgroundTask, list_background_tasks, stretch_period
+from .dispatcher import Dispatcher
+from .guard import run_guarded
+from .scheduled_tasks import ScheduledTask, do_if_due, find_due_slot, list_scheduled_tasks
 
 # A task is also looked at between its times: another process may have died in the middle of it.
 RECHECK_SECONDS = 5
+START_APART = timedelta(seconds=0.5)  # after a break, all tasks are due together
 PULSE_SECONDS = 5
 STALLED_AFTER_SECONDS = 60
 PULSE = Checkpoint("pulse", datetime)
@@ -30,23 +34,23 @@ PULSE = Checkpoint("pulse", datetime)
 class Scheduler:
     """The clock of the tasks. It runs inside a `with` block, whose end stops the work under way and waits for it."""
 
-    def __init__(self, monitor: Monitor, *, worker: bool = False) -> None:
+    def __init__(self, monitor: Monitor) -> None:
         self.monitor = monitor
         self._pulsed_at = time.monotonic()
         self._can_write = True
+        self._dispatcher = Dispatcher(monitor)
         tasks: list[tuple[str, Callable[[], object], BaseTrigger]] = [
-            (task.name, partial(task.work, monitor), _Every(task.seconds))
-            for task in list_background_tasks(monitor)
-            if task.on_workers_too or not worker
+            ("pulse", self._write_pulse, _Every(PULSE_SECONDS)),
+            ("heartbeat", self._send_heartbeat, _Every(60)),
         ]
-        if not worker:
-            recheck = timedelta(seconds=stretch_period(monitor, RECHECK_SECONDS))
-            for task in list_scheduled_tasks(monitor):
-                tasks.append((task.name, partial(self._start_if_due, task), _OnSchedule(task.schedule, recheck)))
-            tasks += [
-                ("pulse", self._write_pulse, _Every(PULSE_SECONDS)),
-                ("heartbeat", self._send_heartbeat, _Every(60)),
-            ]
+        for task in list_background_tasks(monitor):
+            tasks.append((task.name, partial(self._start, task), _Every(task.seconds)))
+        for lookout in list_lookouts(monitor):
+            tasks.append((lookout.name, partial(self._dispatcher.dispatch, lookout), _Every(lookout.seconds)))
+        recheck = timedelta(seconds=stretch_period(monitor, RECHECK_SECONDS))
+        for place, scheduled in enumerate(list_scheduled_tasks(monitor)):
+            trigger = _OnSchedule(scheduled.schedule, recheck, place * START_APART)
+            tasks.append((scheduled.name, partial(self._start_if_due, scheduled), trigger))
         self._clock = BackgroundScheduler(
             executors={"default": ThreadPoolExecutor(len(tasks) + 1)},  # a slow round holds up nothing else
             job_defaults={"misfire_grace_time": None, "coalesce": True, "max_instances": 1},
@@ -62,6 +66,7 @@ class Scheduler:
     def __exit__(self, *_: object) -> None:
         self.monitor.stopping.set()
         self._clock.shutdown()
+        self._dispatcher.close()
 
     def list_failing_parts(self) -> list[str]:
         """Return those of "database" and "scheduler" that are not working."""
@@ -74,14 +79,17 @@ class Scheduler:
         ticking = self._clock.running and time.monotonic() - self._pulsed_at < STALLED_AFTER_SECONDS
         return [part for part, works in (("database", database), ("scheduler", ticking)) if not works]
 
+    def _start(self, task: BackgroundTask) -> None:
+        if not (task.is_upkeep and self._hand_over("upkeep", task.name)):
+            task.work(self.monitor)
+
     def _start_if_due(self, task: ScheduledTask) -> None:
-        if (slot := find_due_slot(self.monitor, task)) is None:
-            return
-        # A canary round is always led from this process, which gives only its trials to the workers.
-        if task.kind != "canary" and has_live_workers(self.monitor):
-            hand_over(self.monitor, CHECKS, f"{task.name} {slot}", [{"name": task.name}])
-        else:
+        queue: Queue = "rounds" if task.kind == "canary" else "checks"
+        if find_due_slot(self.monitor, task) and not self._hand_over(queue, task.name):
             do_if_due(self.monitor, task)
+
+    def _hand_over(self, queue: Queue, name: str) -> bool:
+        return hand_over(self.monitor, queue, {name: [{"name": name}]})
 
     def _write_pulse(self) -> None:
         """Note that the clock still ticks, and try a write, since a database on a full disk still answers reads."""
@@ -112,10 +120,10 @@ class _Every(BaseTrigger):  # type: ignore[misc]
 
 
 class _OnSchedule(BaseTrigger):  # type: ignore[misc]
-    """A trigger that fires at once, at each scheduled time, and every `recheck` in between."""
+    """A trigger that fires after `first`, and from then on at each scheduled time and every `recheck` in between."""
 
-    def __init__(self, schedule: Schedule, recheck: timedelta) -> None:
-        self.schedule, self.recheck = schedule, recheck
+    def __init__(self, schedule: Schedule, recheck: timedelta, first: timedelta) -> None:
+        self.schedule, self.recheck, self.first = schedule, recheck, first
 
     def get_next_fire_time(self, previous: datetime | None, now: datetime) -> datetime:
-        return min(self.schedule.find_next_slot(now), now + self.recheck) if previous else now
+        return min(self.schedule.find_next_slot(now), now + self.recheck) if previous else now + self.first

@@ -1,12 +1,12 @@
 """The current values that are exported as metrics, read in one go."""
 
 from dataclasses import dataclass, field
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from coalmine.core.run import Status
-from coalmine.monitor.canaries.dispatch import count_waiting_jobs
 from coalmine.monitor.judge.health import read_judge_agreements
 from coalmine.monitor.project.context import Monitor
+from coalmine.monitor.project.workers import count_waiting_jobs
 from coalmine.store.alerting import alerts, outbox
 from coalmine.store.database import Tx
 from coalmine.store.runs import early_feedback, inbox, rounds, runs
@@ -15,6 +15,8 @@ from coalmine.store.sums import counters, series
 from coalmine.store.traffic import judge_queue, traces, unassessed
 
 from .passes import list_last_pass, widen_to_pass
+
+_QUEUES = {"traces": traces, "judge": judge_queue, "inbox": inbox, "feedback": early_feedback}
 
 
 @dataclass
@@ -48,20 +50,57 @@ class Gauges:
         }
 
 
-def read_gauges(monitor: Monitor) -> Gauges:
-    """Return the current values for /metrics."""
-    with monitor.store.read() as tx:
-        found = Gauges(_read_counters(tx, monitor))
-        for agent in monitor.config.agents:
-            _read_agent(tx, monitor, agent, found)
-        for alert in alerts.list_alerts(tx, firing=True):
-            found.alerts[alert.agent, alert.source, alert.metric, alert.severity] = 1
-        found.outbox = {channel.name: 0 for channel in monitor.config.notify} | outbox.count_waiting(tx)
-        for name, queue in (("traces", traces), ("judge", judge_queue), ("inbox", inbox), ("feedback", early_feedback)):
-            found.queues[name] = sum(queue.count_waiting(tx, agent) for agent in monitor.config.agents)
-    found.judge_agreement = read_judge_agreements(monitor)
-    found.queues |= count_waiting_jobs(monitor)
-    return found
+class _Details(NamedTuple):
+    """What /metrics shows of one agent from its single runs."""
+
+    basis: tuple[Round, Round]  # its last closed round and its newest, when the runs were read
+    round: Round
+    case_scores: dict[str, float]
+    commit: str
+    model: str
+
+
+class GaugeReader:
+    """Reads the gauges again and again. An agent's runs are read only when its latest rounds have changed."""
+
+    def __init__(self, monitor: Monitor) -> None:
+        self._monitor = monitor
+        self._details: dict[str, _Details] = {}
+
+    def read(self) -> Gauges:
+        """Return the current values for /metrics."""
+        monitor, agents = self._monitor, list(self._monitor.config.agents)
+        with monitor.store.read() as tx:
+            found = Gauges(_read_counters(tx, monitor))
+            newest = rounds.index_latest(tx, agents)
+            shown = newest | rounds.index_latest(tx, agents, monitor.now())  # an open round only if none has closed
+            for agent in agents:
+                if keys := [key for key in ((agent, "canary"), (agent, "traffic")) if key in newest]:
+                    details = self._read_details(tx, shown[keys[0]], newest[keys[0]])
+                    found.rounds += [details.round, *(shown[key] for key in keys[1:])]
+                    found.case_scores |= {(agent, task_id): score for task_id, score in details.case_scores.items()}
+                    found.versions.append((agent, details.commit, details.model))
+            for alert in alerts.list_alerts(tx, firing=True):
+                found.alerts[alert.agent, alert.source, alert.metric, alert.severity] = 1
+            found.outbox = {channel.name: 0 for channel in monitor.config.notify} | outbox.count_waiting(tx)
+            found.queues = {name: queue.count_waiting(tx, *agents) for name, queue in _QUEUES.items()}
+        found.judge_agreement = read_judge_agreements(monitor)
+        found.queues |= count_waiting_jobs(monitor)
+        return found
+
+    def _read_details(self, tx: Tx, shown: Round, newest: Round) -> _Details:
+        """Return the details of an agent's canaries or, if it has none, of its traffic."""
+        agent, basis = shown.agent, (shown, newest)
+        if agent not in self._details or self._details[agent].basis != basis:
+            last_pass = list_last_pass(self._monitor, tx, shown)
+            scores = {run.case_key: run.score for run in last_pass if run.score is not None}
+            if shown.source == "canary" and not scores:
+                scores = series.average_case_scores(tx, agent, shown.id)
+            recent = runs.list_newest(tx, agent, shown.source, 20)  # a failed run may not know its model
+            commit = next((run.commit for run in recent if run.commit), "unknown")
+            model = next((run.served_model for run in recent if run.served_model), "unknown")
+            self._details[agent] = _Details(basis, widen_to_pass(shown, last_pass), scores, commit, model)
+        return self._details[agent]
 
 
 def _read_counters(tx: Tx, monitor: Monitor) -> dict[counters.CounterKey, float]:
@@ -81,24 +120,3 @@ def _read_counters(tx: Tx, monitor: Monitor) -> dict[counters.CounterKey, float]
             names = [counters.join_grade_name(outcome, grader) for outcome in ("pass", "fail", "ungraded")]
             zeros += [key._replace(name=name) for name in names]
     return dict.fromkeys(zeros, 0.0) | counted
-
-
-def _read_agent(tx: Tx, monitor: Monitor, agent: str, found: Gauges) -> None:
-    """Add an agent's latest rounds, case scores and version to `found`."""
-    last = {
-        source: round
-        for source in ("canary", "traffic")
-        if (round := rounds.find_latest(tx, agent, source, monitor.now()) or rounds.find_latest(tx, agent, source))
-    }
-    found.rounds += [widen_to_pass(monitor, tx, round) for round in last.values()]
-    if "canary" in last:
-        last_pass = {
-            run.case_key: run.score for run in list_last_pass(monitor, tx, last["canary"]) if run.score is not None
-        }
-        scores = last_pass or series.average_case_scores(tx, agent, last["canary"].id)
-        found.case_scores |= {(agent, task_id): score for task_id, score in scores.items()}
-    if last:
-        newest = runs.list_newest(tx, agent, next(iter(last)), 20)  # a failed run may not know its model
-        commit = next((run.commit for run in newest if run.commit), "unknown")
-        model = next((run.served_model for run in newest if run.served_model), "unknown")
-        found.versions.append((agent, commit, model))

@@ -1,5 +1,6 @@
 """What stands for the last round of an agent whose rounds hold only a few cases: the last run of each case."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from coalmine.core.round_kinds import find_round_kind
@@ -19,7 +20,6 @@ def list_last_pass(monitor: Monitor, tx: Tx, latest: Round | None) -> list[Agent
     return case_history.list_last_pass(tx, latest.agent, task_ids)
 
 
-def widen_to_pass(monitor: Monitor, tx: Tx, latest: Round) -> Round:
-    """Return the latest round with the totals of the last pass, if it holds only a few cases."""
-    last_pass = list_last_pass(monitor, tx, latest)
+def widen_to_pass(latest: Round, last_pass: Sequence[AgentRun]) -> Round:
+    """Return the latest round with the totals of the last pass, if `list_last_pass` found one."""
     return replace(latest, totals=Totals.sum(map(Totals.from_run, last_pass))) if last_pass else latest

@@ -69,6 +69,11 @@ def list_anchors(tx: Tx, agent: str, question: str = JUDGE) -> list[Anchor]:
     return [Anchor(**row) for row in tx.execute(query).mappings()]
 
 
+def list_agents(tx: Tx) -> set[str]:
+    """Return the agents that have anchors."""
+    return set(tx.scalars(select(c.agent).distinct()))
+
+
 def read_records(tx: Tx, agent: str, question: str = JUDGE) -> dict[str, dict[str, Any]]:
     """Return each anchor's run record, by id."""
     return {

@@ -46,9 +46,9 @@ def take(tx: Tx, agent: str, run_ids: Sequence[str]) -> dict[str, Late]:
     return found
 
 
-def count_waiting(tx: Tx, agent: str) -> int:
-    """Return how many runs of the agent have feedback waiting for them."""
-    return tx.execute(select(func.count()).where(c.agent == agent)).scalar_one()
+def count_waiting(tx: Tx, *agents: str) -> int:
+    """Return how many runs of these agents have feedback waiting for them."""
+    return tx.execute(select(func.count()).where(c.agent.in_(agents))).scalar_one()
 
 
 def list_agents(tx: Tx, arrived_by: datetime) -> set[str]:

@@ -4,7 +4,7 @@ Writers hold the agent's lock, so an agent's entries are numbered in the order i
 can therefore say what it saw by the highest number alone.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -70,6 +70,11 @@ def list_late(tx: Tx, agent: str, limit: int) -> list[LateEntry]:
     ]
 
 
+def list_agents_with_late(tx: Tx, agents: Collection[str]) -> list[str]:
+    """Return those of these agents that have a late entry."""
+    return sorted(tx.scalars(select(c.agent).where(c.agent.in_(agents), c.is_late.is_(True)).distinct()))
+
+
 def clear_round(tx: Tx, agent: str, source: str, round_id: str, last_seen: int) -> None:
     """Remove the entries that a round's assessment saw. Those that came while it was being decided are now late."""
     own = _of_round(agent, source, round_id)
@@ -83,9 +88,9 @@ def remove(tx: Tx, entries: Sequence[LateEntry]) -> None:
         tx.execute(delete(inbox).where(c.pk == bindparam("gone")), [{"gone": entry.pk} for entry in entries])
 
 
-def count_waiting(tx: Tx, agent: str) -> int:
-    """Return how many of the agent's runs, verdicts and scores wait."""
-    return tx.execute(select(func.count()).where(c.agent == agent)).scalar_one()
+def count_waiting(tx: Tx, *agents: str) -> int:
+    """Return how many of these agents' runs, verdicts and scores wait."""
+    return tx.execute(select(func.count()).where(c.agent.in_(agents))).scalar_one()
 
 
 def find_oldest_late(tx: Tx, agent: str) -> datetime | None:

@@ -1,12 +1,12 @@
 """Rounds: one pass over an agent's cases, or one schedule interval of its traffic."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import Select, select, update
+from sqlalchemy import Select, String, column, select, update, values
 
 from coalmine.core.run import AgentRun, Source
 from coalmine.evals.stats.totals import Totals
@@ -39,6 +39,12 @@ def list_due(tx: Tx, agent: str, now: datetime, limit: int = 500) -> list[Round]
     return _read(tx, query.order_by(c.started_at, c.pk).limit(limit))
 
 
+def list_agents_with_due(tx: Tx, agents: Collection[str], now: datetime) -> list[str]:
+    """Return those of these agents that have a round which is due to be assessed."""
+    query = select(c.agent).where(c.agent.in_(agents), c.assessed.is_(False), c.closes_at <= now)
+    return sorted(tx.scalars(query.distinct()))
+
+
 def has_open(tx: Tx, agent: str, source: str, now: datetime) -> bool:
     """Say whether a live round of this source, which is no re-run, is still to close."""
     query = select(c.pk).where(c.agent == agent, c.assessed.is_(False), c.closes_at > now)
@@ -64,6 +70,19 @@ def find_latest(tx: Tx, agent: str, source: str, closed_by: datetime | None = No
     if closed_by is not None:
         query = query.where(c.closes_at <= closed_by)
     return next(iter(_read(tx, query.order_by(c.started_at.desc(), c.pk.desc()).limit(1))), None)
+
+
+def index_latest(tx: Tx, agents: Collection[str], closed_by: datetime | None = None) -> dict[tuple[str, str], Round]:
+    """Return what `find_latest` does for these agents' canaries and traffic, by agent and source, in one query."""
+    pairs = [(agent, source) for agent in agents for source in ("canary", "traffic")]
+    wanted = values(column("agent", String), column("source", String)).data(pairs).cte("wanted")
+    own = rounds.alias().c
+    newest = select(own.pk).where(own.agent == wanted.c.agent, own.source == wanted.c.source, own.rerun.is_(False))
+    if closed_by is not None:
+        newest = newest.where(own.closes_at <= closed_by)
+    key = newest.order_by(own.started_at.desc(), own.pk.desc()).limit(1).scalar_subquery()
+    found = _read(tx, select(rounds).where(c.pk.in_(select(key).select_from(wanted))))
+    return {(round.agent, round.source): round for round in found}
 
 
 def get(tx: Tx, agent: str, source: str, round_id: str) -> Round | None:

@@ -103,9 +103,9 @@ def find_oldest_due_time(tx: Tx, agent: str) -> datetime | None:
     return oldest
 
 
-def count_waiting(tx: Tx, agent: str) -> int:
-    """Count the agent's traces that are still to be assembled."""
-    return tx.execute(select(func.count()).where(c.agent == agent, c.due_at.is_not(None))).scalar_one()
+def count_waiting(tx: Tx, *agents: str) -> int:
+    """Count these agents' traces that are still to be assembled."""
+    return tx.execute(select(func.count()).where(c.agent.in_(agents), c.due_at.is_not(None))).scalar_one()
 
 
 def list_linked(tx: Tx, these: Collection[Trace], limit: int) -> list[Trace]:

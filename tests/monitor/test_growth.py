@@ -37,7 +37,7 @@ def test_old_runs_do_not_slow_a_scrape(make_monitor, path):
 
     store_round(monitor, 0, trials=5)
     store_round(monitor, 30, trials=5)
-    event.listen(monitor.store._engine, "checkout", lambda db, *_: db.set_progress_handler(lambda: steps.append(1), 1))
+    event.listen(monitor.store._readers, "checkout", lambda db, *_: db.set_progress_handler(lambda: steps.append(1), 1))
     before = count_steps()
     store_round(monitor, 31, trials=200)
     assert count_steps() < 1.5 * before

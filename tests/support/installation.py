@@ -20,6 +20,7 @@ from typing import get_args
 from unittest.mock import patch
 
 import typer
+from due_work import do_agent_tasks
 from fastapi.testclient import TestClient
 from receivers import Receiver
 
@@ -104,6 +105,7 @@ class Installation:
             for task in list_scheduled_tasks(self.monitor):
                 do_if_due(self.monitor, task)
             self.clock.advance(minutes=2)  # Traces and rounds of traffic take a minute to settle.
+            do_agent_tasks(self.monitor)
             for task in list_background_tasks(self.monitor):
                 if task.name != "deliver":  # That task sends in the background, so a test could not wait for it.
                     task.work(self.monitor)

@@ -93,3 +93,12 @@ def serving(folder, port=None, env=None):
 
         wait_for(healthy, "serve to be healthy")
         yield process
+
+
+@contextmanager
+def working(folder, *options, env=None):
+    """`coalmine worker`, once it has reached its queues."""
+    own = Path(tempfile.mkdtemp(dir=folder))
+    with running([*COALMINE, "worker", *options], folder, {"TMPDIR": str(own)} | (env or {})) as process:
+        wait_for((own / "coalmine-worker-alive").exists, "the worker to reach its queues")
+        yield process

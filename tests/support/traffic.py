@@ -3,9 +3,9 @@
 import json
 from datetime import UTC, datetime
 
+from due_work import assemble
 from spans import START, asks, chat, export, returns, says, span, tool, user
 
-from coalmine.monitor.intake.assembly import assemble
 from coalmine.monitor.intake.spans import receive_otlp
 from coalmine.store.alerting import alerts
 from coalmine.store.runs import runs as stored_runs

@@ -19,7 +19,7 @@ def worker(
         ),
     ] = 1,
 ) -> None:
-    """Take canary, judge and probe jobs from a shared PostgreSQL database."""
+    """Take over canaries, probes, traces, judging and assessment from `serve`, through PostgreSQL."""
     from coalmine.app.cli.logs import start_logging
     from coalmine.monitor.project.context import Monitor
     from coalmine.monitor.scheduling.worker import work

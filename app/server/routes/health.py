@@ -27,7 +27,7 @@ def get_metrics(request: Request) -> Response:
     encode, content_type = choose_encoder(request.headers.get("accept", ""))
     state = request.app.state
     healthy = not state.scheduler.list_failing_parts() if state.scheduler else None
-    return Response(encode(Metrics(state.monitor, healthy)), headers={"Content-Type": content_type})
+    return Response(encode(Metrics(state.gauge_reader.read(), healthy)), headers={"Content-Type": content_type})
 
 
 @router.get("/api/v1/status", response_model=StatusJson, responses=REFUSALS)

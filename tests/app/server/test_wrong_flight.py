@@ -5,6 +5,7 @@ import random
 import re
 
 import pytest
+from due_work import assemble
 from fastapi.testclient import TestClient
 from receivers import Receiver
 from spans import START, export
@@ -15,7 +16,6 @@ from coalmine.collectors.model_calls import ModelReply
 from coalmine.monitor.alerting.assess import assess
 from coalmine.monitor.canaries.gate import run_gate
 from coalmine.monitor.commands.promote import promote
-from coalmine.monitor.intake.assembly import assemble
 from coalmine.monitor.judge.traffic_judge import judge_traffic
 from coalmine.monitor.notify.delivery import deliver
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 import pytest
+from due_work import assemble
 from on_call import OnCall
 from receivers import Receiver
 from sqlalchemy import func, select
@@ -15,7 +16,6 @@ from coalmine.core.grade import make_fail, make_pass
 from coalmine.core.run import AgentRun, ToolCall
 from coalmine.monitor.alerting import assess as assessing
 from coalmine.monitor.alerting.assess import assess
-from coalmine.monitor.intake.assembly import assemble
 from coalmine.monitor.intake.records import ingest
 from coalmine.monitor.views.status import read_status
 from coalmine.store.runs import runs

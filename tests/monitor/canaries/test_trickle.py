@@ -8,7 +8,7 @@ from coalmine.monitor.alerting.stale import check_staleness
 from coalmine.monitor.canaries.gate import run_gate, save_baseline
 from coalmine.monitor.canaries.plan import make_plan, read_summary
 from coalmine.monitor.canaries.round import run_round
-from coalmine.monitor.views.gauges import read_gauges
+from coalmine.monitor.views.gauges import GaugeReader
 from coalmine.monitor.views.status import read_status
 from coalmine.store.sums import trends
 
@@ -32,7 +32,7 @@ def test_charts_metrics_status_and_floors_are_not_biased_by_the_chosen_cases(sit
     assert sum(number < 4 for _, number, _ in world.calls) > 0.7 * len(world.calls)
     with monitor.store.read() as tx:
         charted = trends.sum_all(tx, trends.Scope("travel", "canary", start))
-    gauges = read_gauges(monitor)
+    gauges = GaugeReader(monitor).read()
     counted = gauges.get_counts("runs")
     assert abs(2 * charted.passes - charted.decided) <= 4
     assert counted["travel", "canary", "ok"] == charted.decided

@@ -2,6 +2,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from due_work import assemble
 from spans import asks, chat, export, returns, says, span, tool, user
 from traffic import NOW, after, booking, counts, raised, send, stored
 
@@ -247,7 +248,7 @@ def test_two_monitors_on_one_database_make_each_run_once(make_monitor, database,
         jobs = [(monitor, body) for body in bodies for monitor in monitors]
         list(pool.map(lambda job: span_intake.receive_otlp(*job, "traces", is_json=True), jobs))
         clock.advance(seconds=5)
-        list(pool.map(assembly.assemble, monitors))
+        list(pool.map(assemble, monitors))
     runs = stored(monitors[0])
     assert [names(run) for run in runs] == [["search", "book"]] * 20
     assert len({run.input for run in runs}) == 2

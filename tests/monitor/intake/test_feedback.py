@@ -8,7 +8,7 @@ from coalmine.core.run import AgentRun
 from coalmine.monitor.commands.history import import_runs
 from coalmine.monitor.intake.records import Receipt, ingest
 from coalmine.monitor.intake.retention import prune
-from coalmine.monitor.views.gauges import read_gauges
+from coalmine.monitor.views.gauges import GaugeReader
 from coalmine.store.alerting import anchors
 
 RUN = AgentRun(id="r1", input="Hi", final_answer="Hello.", scores={"own": 1.0})
@@ -34,10 +34,10 @@ def test_feedback_alone_is_no_run_and_its_loss_is_told(make_monitor, clock, data
     assert ingest(monitor, [THUMB, stamped]) == Receipt(waiting=2)
     clock.advance(days=6)
     prune(monitor)
-    assert (stored(monitor), raised(monitor), read_gauges(monitor).queues["feedback"]) == ([], [], 2)
+    assert (stored(monitor), raised(monitor), GaugeReader(monitor).read().queues["feedback"]) == ([], [], 2)
     clock.advance(days=1)
     prune(monitor)
-    assert read_gauges(monitor).get_counts("unassessed")["travel", "", "no_run"] == 2
+    assert GaugeReader(monitor).read().get_counts("unassessed")["travel", "", "no_run"] == 2
     assert "their runs never came" in raised(monitor)[0].summary
 
 

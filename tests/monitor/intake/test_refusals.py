@@ -5,7 +5,7 @@ from coalmine.core.run import AgentRun
 from coalmine.monitor.intake.grade_names import MOST_NAMES
 from coalmine.monitor.intake.records import ingest
 from coalmine.monitor.intake.refusals import MOST_UNKNOWN_AGENTS, check_refusals
-from coalmine.monitor.views.gauges import read_gauges
+from coalmine.monitor.views.gauges import GaugeReader
 
 RUN = {"input": "Hi", "final_answer": "Hello."}
 
@@ -23,7 +23,7 @@ def test_runs_of_an_unknown_agent_raise_one_notice_until_they_have_stopped_for_a
         assert firing(monitor) == ["Runs of 'old' are refused, because no agent has that name"]
     clock.advance(hours=4)
     assert (firing(monitor), len(raised(monitor))) == ([], 1)
-    assert read_gauges(monitor).get_counts("unassessed")["", "", "unknown_agent"] == 6
+    assert GaugeReader(monitor).read().get_counts("unassessed")["", "", "unknown_agent"] == 6
 
 
 def test_the_notice_ends_when_the_agent_is_added(make_monitor):
@@ -52,4 +52,4 @@ def test_grades_past_the_limit_of_names_are_merged_and_still_fail_their_runs(mak
     runs = stored(monitor)
     assert {run.passed for run in runs} == {False}
     assert runs[-1].grades["(other)"].reason == "b299: wrong"
-    assert len(read_gauges(monitor).get_counts("grades")) == 3 * (MOST_NAMES + len(["(other)", "path"]))
+    assert len(GaugeReader(monitor).read().get_counts("grades")) == 3 * (MOST_NAMES + len(["(other)", "path"]))
