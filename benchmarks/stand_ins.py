@@ -36,10 +36,12 @@ def booking(flight):
 
 
 @contextmanager
-def stand_ins(agent_seconds=0.0):
+def stand_ins(agent_seconds=0.0, judge_seconds=0.0):
     """Yields their address."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        process = multiprocessing.get_context("fork").Process(target=_serve, args=(listener, agent_seconds))
+        process = multiprocessing.get_context("fork").Process(
+            target=_serve, args=(listener, agent_seconds, judge_seconds)
+        )
         process.start()
         try:
             yield f"http://127.0.0.1:{listener.getsockname()[1]}"
@@ -48,12 +50,13 @@ def stand_ins(agent_seconds=0.0):
             process.join()
 
 
-def _serve(listener, agent_seconds):
+def _serve(listener, agent_seconds, judge_seconds):
     async def run(request):
         await asyncio.sleep(agent_seconds)
         return web.json_response(booking((await request.json())["input"].removeprefix("Book ")))
 
     async def judge(request):
+        await asyncio.sleep(judge_seconds)
         message = {"role": "assistant", "content": '{"score": 1, "reason": "It booked the flight."}'}
         choices = [{"index": 0, "message": message, "finish_reason": "stop"}]
         usage = {"prompt_tokens": 400, "completion_tokens": 15, "total_tokens": 415}

@@ -13,7 +13,7 @@ import streamlit as st
 from coalmine.app.display.cells import format_clock
 from coalmine.monitor.project.context import Monitor
 from coalmine.monitor.views.now import choose_first_agent
-from coalmine.monitor.views.view import EARLIEST_YEAR, SOURCES, View, make_view, read_extents
+from coalmine.monitor.views.view import EARLIEST_YEAR, SOURCES, View, find_thinned_until, make_view, read_extents
 
 from . import parts
 
@@ -85,7 +85,19 @@ def open_page(monitor: Monitor, title: str) -> Reader:
         zone = _select_zone(monitor)
         until = choose_end(monitor, zone)
     keep_in_url({"agent": agent, "source": source, "range": span, "tz": zone.key})
-    return Reader(monitor, zone, agent, source, span, until)
+    reader = Reader(monitor, zone, agent, source, span, until)
+    point_out_thinning(reader, reader.build_view())
+    return reader
+
+
+def point_out_thinning(reader: Reader, view: View) -> None:
+    """Say so if a view reaches back to where only the sums of the runs are left."""
+    if until := find_thinned_until(reader.monitor, view):
+        note = (
+            f"Traffic up to {reader.format_time(until)}, {until.astimezone(reader.zone).year} has been thinned. "
+            "Its runs still count in totals and rates, but are missing from lists, searches and examples."
+        )
+        parts.show("note", note, "info")
 
 
 def open_plain_page(monitor: Monitor, title: str) -> Reader:

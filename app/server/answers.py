@@ -127,8 +127,8 @@ class KindJson(AnswerJson):
     share: float
     """`count` divided by `failed`."""
     new: bool
-    run_id: str
-    """A recent run of this kind."""
+    run_id: str | None
+    """A recent run of this kind. It is null if `traffic.thin_after` has removed them all."""
 
 
 class FailuresJson(AnswerJson):

@@ -87,7 +87,7 @@ def add_growth(tx: Tx, alert: Alert, assessed: Iterable[AgentRun]) -> Alert:
     # The alert's own example is from the case that moved furthest, so it stays if it is of that kind.
     run_id = alert.run_id or ""
     if failure_counts.find_kind(tx, alert.agent, run_id) not in largest.numbers:
-        run_id = growth.listed.run_ids[largest.id]
+        run_id = growth.listed.run_ids[largest.id] or run_id
     alert = _quote_run(alert, runs.get(tx, alert.agent, run_id), largest.grader)
     return replace(alert, details=(*alert.details, *growth.write_lines()))
 

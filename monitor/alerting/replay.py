@@ -6,6 +6,7 @@ from coalmine.monitor.project.context import Monitor
 from coalmine.store.alerting import alerts
 from coalmine.store.database import Tx
 from coalmine.store.runs import rounds
+from coalmine.store.runs.retention import find_thinned_until
 from coalmine.store.runs.rounds import Round
 from coalmine.store.sql import lock_agent
 
@@ -17,7 +18,8 @@ SOURCES = ("canary", "traffic")
 def begin_if_history_changed(monitor: Monitor, agent: str) -> None:
     """Begin a replay if imported runs have joined an assessed round, or are older than the last one.
 
-    A replay forgets what was learned, and removes the alerts that no person has heard of or acted on.
+    A replay forgets what was learned, and removes the alerts that no person has heard of or acted on. It keeps
+    those from before the end of thinning, since it cannot raise them again.
     """
     with monitor.store.write() as tx:
         lock_agent(tx, agent)
@@ -38,6 +40,7 @@ def begin_if_history_changed(monitor: Monitor, agent: str) -> None:
             for alert in incident.alerts:
                 if alert.agent == agent and alert.rule != "check":
                     known = incident.notified_at or alert.acknowledged_at or alert.silenced_until or alert.accepted_at
+                    known = known or find_thinned_until(tx, agent, alert.source, alert.onset_at)
                     is_kept = alert.id in old.kept if old.replay_until is not None else known
                     (kept if is_kept else unheard).append(alert)
         alerts.remove(tx, unheard)

@@ -71,6 +71,15 @@ class TrafficConfig(Section):
     """The `service.name` of its traces, or the `agent` of its records. By default, the agent's own name."""
     environment: str | None = Field(default=None, min_length=1)
     """Take only the runs of this environment, such as `production`."""
+    thin_after: Duration | None = None
+    """The age, of 14 days or more, at which production runs are deleted and only their sums stay. By default, never."""
+
+    @field_validator("thin_after")
+    @classmethod
+    def _keep_two_weeks(cls, age: timedelta | None) -> timedelta | None:
+        if age is not None and age < timedelta(days=14):
+            raise ValueError("must be at least 14d, since baselines and causes are worked out from recent runs")
+        return age
 
 
 def _make_min_change_keys() -> dict[str, Any]:

@@ -1,12 +1,12 @@
-"""Retention: old runs lose their contents and keep their figures. Assembled traces are removed much sooner."""
+"""Retention: old runs lose their contents, and old traffic may be thinned. Assembled traces are removed much sooner."""
 
 from collections.abc import Callable
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from coalmine.monitor.project.context import Monitor
 from coalmine.store.database import Tx
 from coalmine.store.runs import early_feedback, failure_kinds, inbox
-from coalmine.store.runs.retention import forget_contents
+from coalmine.store.runs.retention import forget_contents, thin
 from coalmine.store.sql import lock_agent
 from coalmine.store.traffic import judge_queue, traces, unassessed
 
@@ -19,7 +19,7 @@ PAUSE_SECONDS = 0.02  # in which other processes can write
 
 
 def prune(monitor: Monitor) -> None:
-    """Remove the contents of old runs, old traces, and what has waited in vain for a run or for its agent."""
+    """Remove old runs or their contents, old traces, and what has waited in vain for a run or for its agent."""
     now, retention = monitor.now(), monitor.config.retention
     _forget_in_batches(monitor, lambda tx: forget_contents(tx, now - retention, BATCH))
     with monitor.store.write() as tx:
@@ -31,6 +31,17 @@ def prune(monitor: Monitor) -> None:
         _prune_queues(monitor, agent)
     for agent in sorted(without_runs):
         _prune_feedback(monitor, agent)
+    for agent, settings in monitor.config.agents.items():
+        if settings.traffic.thin_after:
+            _thin(monitor, agent, now - settings.traffic.thin_after)
+
+
+def _thin(monitor: Monitor, agent: str, started_before: datetime) -> None:
+    def forget(tx: Tx) -> int:
+        lock_agent(tx, agent)
+        return thin(tx, agent, started_before, BATCH)
+
+    _forget_in_batches(monitor, forget)
 
 
 def _prune_queues(monitor: Monitor, agent: str) -> None:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from coalmine.monitor.project.context import Monitor
+from coalmine.store.runs import retention
 from coalmine.store.sums import series
 from coalmine.store.sums.trends import Scope
 
@@ -50,6 +51,12 @@ def read_extents(monitor: Monitor, agent: str) -> dict[str, tuple[datetime, date
     """Return when the first and the last run started, for each source that has runs."""
     with monitor.store.read() as tx:
         return {source: extent for source in SOURCES if (extent := series.find_extent(tx, agent, source))}
+
+
+def find_thinned_until(monitor: Monitor, view: View) -> datetime | None:
+    """Return up to when the view has only sums and no single runs, or None if it has all its runs."""
+    with monitor.store.read() as tx:
+        return retention.find_thinned_until(tx, view.agent, view.source, view.since)
 
 
 def make_view(monitor: Monitor, agent: str, source: str, span: timedelta | None, until: datetime | None = None) -> View:

@@ -11,7 +11,8 @@ from sqlalchemy import ColumnElement, func, select
 
 from coalmine.core.run import Source
 from coalmine.store.database import Tx
-from coalmine.store.sums import trends
+from coalmine.store.runs.retention import find_thinned_until
+from coalmine.store.sums import series, trends
 from coalmine.store.sums.rollups import HOUR
 from coalmine.store.sums.trends import Scope
 from coalmine.store.tables.failures import failure_kinds
@@ -28,7 +29,7 @@ class UsersTouched(NamedTuple):
 
     users: int
     runs_without_user: int
-    is_partial: bool  # there were too many runs to read, so both figures are the least that they can be
+    is_partial: bool  # not all the runs could be read, so both figures are the least that they can be
 
     def format_users(self) -> str:
         """Write the number of users."""
@@ -57,7 +58,8 @@ def count_users(tx: Tx, scope: Scope, numbers: Collection[int]) -> UsersTouched:
     failed = select(c.user_id).where(*_build_conditions(scope), c.failure_kind.in_(list(numbers)))
     user_id = failed.limit(MOST_RUNS_FOR_USERS + 1).subquery().c.user_id
     users, named, read = tx.execute(select(func.count(user_id.distinct()), func.count(user_id), func.count())).one()
-    return UsersTouched(users, read - named, is_partial=read > MOST_RUNS_FOR_USERS)
+    is_thinned = find_thinned_until(tx, scope.agent, scope.source, scope.since) is not None
+    return UsersTouched(users, read - named, is_partial=is_thinned or read > MOST_RUNS_FOR_USERS)
 
 
 def find_newest_ids(tx: Tx, scope: Scope, numbers: Collection[int]) -> dict[int, str]:
@@ -84,8 +86,8 @@ def has_unsorted(tx: Tx, agent: str) -> bool:
 
 def has_run_before(tx: Tx, scope: Scope, moment: datetime) -> bool:
     """Say whether the scope's agent and source have a run from before this time."""
-    query = select(c.pk).where(c.agent == scope.agent, c.source == scope.source, c.started_at < moment)
-    return tx.scalar(query.limit(1)) is not None
+    extent = series.find_extent(tx, scope.agent, scope.source)
+    return extent is not None and extent[0] < moment
 
 
 def _split_at_hours(scope: Scope) -> tuple[Scope | None, list[Scope]]:

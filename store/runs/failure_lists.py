@@ -23,7 +23,7 @@ class FailureList:
 
     scope: Scope
     kinds: list[CountedKind]  # the commonest first
-    run_ids: Mapping[str, str]  # the newest run, by the kind's id
+    run_ids: Mapping[str, str | None]  # the newest run, by the kind's id; None if all its runs have been thinned
 
     @property
     def failed(self) -> int:
@@ -40,7 +40,7 @@ def read_failures(tx: Tx, scope: Scope, now: datetime, before: datetime | None =
     known = [*failure_kinds.list_by_number(tx, scope.agent, counts), FailureKind(UNSORTED, NOT_SORTED, now, now)]
     kinds = list_kinds(known, counts, earlier, _find_start_of_new(tx, scope, now))
     newest = failure_counts.find_newest_ids(tx, scope, [kind.numbers[0] for kind in kinds])
-    return FailureList(scope, kinds, {kind.id: newest[kind.numbers[0]] for kind in kinds})
+    return FailureList(scope, kinds, {kind.id: newest.get(kind.numbers[0]) for kind in kinds})
 
 
 def _find_start_of_new(tx: Tx, scope: Scope, now: datetime) -> datetime | None:

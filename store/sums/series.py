@@ -11,6 +11,7 @@ from sqlalchemy import BigInteger, cast, func, select
 from coalmine.core.metrics import Metric
 from coalmine.evals.stats.totals import Totals
 from coalmine.store.database import Tx
+from coalmine.store.runs.retention import find_thinned_until
 from coalmine.store.runs.run_values import select_value
 from coalmine.store.tables.runs import rounds, runs
 
@@ -38,11 +39,11 @@ class MetricPeriod(NamedTuple):
 
 
 def find_extent(tx: Tx, agent: str, source: str) -> tuple[datetime, datetime] | None:
-    """Return when the first run and the last one started, or None if there are no runs."""
-    c = runs.c
-    times = select(c.started_at).where(c.agent == agent, c.source == source).limit(1)
-    first = tx.scalar(times.order_by(c.started_at))
-    last = tx.scalar(times.order_by(c.started_at.desc()))
+    """Return when the first run and the last one started, thinned ones included, or None if there are no runs."""
+    r, c = rounds.c, runs.c
+    first = tx.scalar(select(func.min(r.started_at)).where(r.agent == agent, r.source == source))
+    last = tx.scalar(select(func.max(c.started_at)).where(c.agent == agent, c.source == source))
+    last = max(filter(None, [last, find_thinned_until(tx, agent, source)]), default=None)
     return (first, last) if first and last else None
 
 
@@ -59,7 +60,7 @@ def find_start_rounds_back(tx: Tx, agent: str, source: str, moment: datetime, co
 def sum_rounds(tx: Tx, scope: Scope, step: int) -> list[Group]:
     """Return the totals of the rounds that began in each period of so many seconds, without re-runs.
 
-    Of a round that reaches over an end of the scope, only the runs within the scope count.
+    Of a round that reaches over an end of the scope, only the runs within the scope count. A thinned one counts whole.
     """
     assert scope.since is not None
     assert scope.until is not None
@@ -70,7 +71,8 @@ def sum_rounds(tx: Tx, scope: Scope, step: int) -> list[Group]:
     periods: dict[int, list[Group]] = defaultdict(list)
     for id, first_at, last_at, *sums in tx.execute(touching).all():
         totals = Totals(*sums)
-        if first_at < scope.since or last_at >= scope.until:
+        is_cut = first_at < scope.since or last_at >= scope.until
+        if is_cut and not find_thinned_until(tx, scope.agent, scope.source, first_at):
             c = select_as_rollups(scope.source).where(*scope.conditions, runs.c.round_id == id).subquery().c
             sums = [func.coalesce(func.sum(c[name]), 0) for name in Totals._fields]
             last, *inside = tx.execute(select(func.coalesce(func.max(c.last_at), 0), *sums)).one()

@@ -49,7 +49,7 @@ def failures(
                 f"{kind.count:,}",
                 f"{kind.count / listed.failed:.0%}",
                 kind.grader,
-                listed.run_ids[kind.id],
+                listed.run_ids[kind.id] or "thinned",
                 "new" if kind.is_new else "",
                 f"{kind.title} ({kind.name_tools()})" if len(kind.tools) > 1 else kind.title,
             )

@@ -95,7 +95,8 @@ def _show_kind(reader: Reader, view: View, seen: FailureTrends, kind: CountedKin
     xaxis = charts.build_time_axis(view, reader.zone) | {"autorange": True}
     layout = charts.build_layout(200, False, xaxis=xaxis, yaxis=yaxis)
     parts.show_chart({"data": [bars], "layout": layout}, "trend", "The failed runs of this kind over time")
-    if run := runs.get_run(reader.monitor, view.agent, seen.listed.run_ids[kind.id]):
+    run_id = seen.listed.run_ids[kind.id]
+    if run_id and (run := runs.get_run(reader.monitor, view.agent, run_id)):
         left, right = st.columns([2, 1], gap="medium")
         with left:
             with_judge = kind.grader in NOT_DETERMINISTIC or run.label is not None

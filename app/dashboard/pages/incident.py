@@ -8,7 +8,7 @@ from coalmine.alerts.alert import Alert
 from coalmine.alerts.incident import Incident
 from coalmine.app.dashboard import charts, parts
 from coalmine.app.dashboard.incident_buttons import show_incident_buttons
-from coalmine.app.dashboard.reader import Reader, choose, choose_zone
+from coalmine.app.dashboard.reader import Reader, choose, choose_zone, point_out_thinning
 from coalmine.app.dashboard.run_card import build_run_card
 from coalmine.app.display import colours, tables
 from coalmine.app.display.cells import (
@@ -89,6 +89,7 @@ def _show_incident(monitor: Monitor, incident: Incident, asked: str) -> None:
     setting = read_setting(monitor, alert)
     parts.show("glance", _list_key_figures(reader, shown, setting), _make_cause_cell(incident))
     if setting:
+        point_out_thinning(reader, setting.timeline.view)
         left, right = st.columns([3, 2], gap="medium")
         with left:
             _show_onset_chart(reader, alert, setting)

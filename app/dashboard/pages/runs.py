@@ -22,7 +22,7 @@ from coalmine.monitor.project.context import Monitor
 from coalmine.monitor.views import runs
 from coalmine.monitor.views.lookup import parse_kind
 from coalmine.monitor.views.transcript import list_steps
-from coalmine.monitor.views.view import SOURCES, View
+from coalmine.monitor.views.view import SOURCES, View, find_thinned_until
 from coalmine.store.runs.search import OUTCOMES, Found, Place, Wanted
 
 FILTERS = ("q", "outcome", "case", "commit", "model", "user", "kind", "before")
@@ -44,7 +44,7 @@ def show(monitor: Monitor) -> None:
     wanted = _read_wanted()
     before = Place.from_cursor(st.query_params.get("before", ""))
     found = runs.find(monitor, view, wanted, before)
-    if found.runs or wanted != Wanted() or before:
+    if found.runs or wanted != Wanted() or before or find_thinned_until(monitor, view):
         _point_to_other_sources(reader, wanted)
         _show_list(reader, found)
         _show_paging(reader, view, wanted, found)

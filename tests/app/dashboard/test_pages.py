@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 from budgeted_agent import AGENT, World, list_cases, list_pages
-from past import CASES, HOUR, PROJECT, a_run, live
+from past import CASES, HOUR, PROJECT, a_run, live, notice
 from planted import AGENTS, TITLES, plant
 from receivers import an_alert
 from streamlit.testing.v1 import AppTest
@@ -20,6 +20,7 @@ from coalmine.monitor.alerting.experiments import CONFIRMATION
 from coalmine.monitor.canaries.plan import IN_SUMMARY, make_plan
 from coalmine.monitor.experiments.deploys import record_deploy, run_due_test
 from coalmine.monitor.intake.records import ingest
+from coalmine.monitor.intake.retention import prune
 from coalmine.monitor.views.failures import list_failures
 from coalmine.store.alerting import alerts
 
@@ -217,3 +218,18 @@ def test_the_pages_show_a_deploy_the_plan_and_the_commits_that_were_tried(make_m
         tried = (CommitRuns("aaa1111", 9, 10), CommitRuns("bbb2222", 0, 6))
         CONFIRMATION.put(tx, page.id, value=Confirmation("commit", "", trials=tried, spent_usd=0.8))
     assert re.search("aaa1111 90%.*n = 10 bbb2222 0%", words_on(open_page(monitor, "incident", id=page.id)))
+
+
+def test_every_page_opens_on_thinned_traffic_and_says_that_it_is(make_monitor, clock):
+    monitor = make_monitor(agents={"travel": {"schedule": "1h", "traffic": {"thin_after": "14d"}}})
+    live(monitor, clock, 12, source="traffic")
+    live(monitor, clock, 3, source="traffic", status="error", error="HTTP 500", commit="bbb2222")
+    notice(monitor, clock)
+    clock.advance(days=20)
+    prune(monitor)
+    shown = {path: words_on(open_page(monitor, path, range="all")) for path in PAGES}
+    shown["incident"] = words_on(open_page(monitor, "incident", id=list_alerts(monitor)[0].id))
+    for path in ("versions", "failures", "runs", "cost", "incident"):
+        assert "has been thinned" in shown[path], path
+    assert "HTTP 500" in shown["failures"]
+    assert "No traffic runs in this time range" not in shown["runs"]
