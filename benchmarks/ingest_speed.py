@@ -1,13 +1,15 @@
 """How many spans a second `coalmine serve` takes from an HTTP request to a graded run on SQLite, and in what memory.
 
-    .venv/bin/python benchmarks/ingest_speed.py [SPANS]
+    .venv/bin/python benchmarks/ingest_speed.py --help
 
 The traffic is simulated: OTLP protobuf in the GenAI conventions, 500 spans a request, from two senders. A trace has a
 root, five model calls that each repeat the conversation so far, and four tool calls. No two traces have the same
 words. Redaction and rules are on, every tenth trace holds an e-mail address, and every tenth books an invented flight.
 The time runs from the first request until the last run is stored, so it includes the 5 s wait after a trace's root.
+This tree and an earlier commit take turns, each with every watch that it has.
 """
 
+import argparse
 import json
 import socket
 import sqlite3
@@ -22,7 +24,9 @@ from pathlib import Path
 
 import httpx
 import psutil
+from earlier_commit import FIRST_RELEASE, alternate, export
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, TracesData
+from speed import show
 
 SPANS_A_TRACE, SPANS_A_REQUEST, SENDERS = 10, 500, 2
 TRACES_A_REQUEST = SPANS_A_REQUEST // SPANS_A_TRACE
@@ -107,11 +111,12 @@ def send(client, body, number):
 
 
 @contextmanager
-def serving(folder):
+def serving(folder, environment=None):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]
     (folder / "coalmine.yaml").write_text(json.dumps({"agents": {"travel": {"rules": RULES}}}))
-    server = subprocess.Popen([sys.executable, "-m", "coalmine", "serve", "--port", str(port)], cwd=folder)
+    command = [sys.executable, "-m", "coalmine", "serve", "--port", str(port)]
+    server = subprocess.Popen(command, cwd=folder, env=environment)
     headers = {"Content-Type": "application/x-protobuf"}
     try:
         with httpx.Client(base_url=f"http://127.0.0.1:{port}", headers=headers, timeout=120) as client:
@@ -126,12 +131,12 @@ def serving(folder):
         server.wait()
 
 
-def measure(spans=1_000_000):
+def once(spans, environment):
     body, requests = template(), spans // SPANS_A_REQUEST
     traces = requests * TRACES_A_REQUEST
     with (
         tempfile.TemporaryDirectory() as folder,
-        serving(Path(folder)) as (server, client),
+        serving(Path(folder), environment) as (server, client),
         closing(sqlite3.connect(Path(folder) / "coalmine.db")) as database,
         ThreadPoolExecutor(SENDERS) as senders,
     ):
@@ -148,8 +153,6 @@ def measure(spans=1_000_000):
         verdicts = dict(database.execute("SELECT passed, count(*) FROM runs GROUP BY passed"))
     assert verdicts == {1: traces * 9 // 10, 0: traces // 10}
     return {
-        "spans": traces * SPANS_A_TRACE,
-        "bytes_a_span": len(body) / SPANS_A_REQUEST,
         "spans_a_second": traces * SPANS_A_TRACE / seconds,
         "spans_a_cpu_second": traces * SPANS_A_TRACE / cpu_seconds,
         "peak_mib_first_quarter": max(memory[: len(memory) // 4]),
@@ -157,9 +160,15 @@ def measure(spans=1_000_000):
     }
 
 
+def measure(commit=FIRST_RELEASE, spans=1_000_000, repeats=1):
+    with export(commit) as environments:
+        figures = alternate(partial(once, spans), environments, repeats)
+    return {"spans": spans, "bytes_a_span": len(template()) / SPANS_A_REQUEST, **figures}
+
+
 if __name__ == "__main__":
-    result = measure(*map(int, sys.argv[1:]))
-    print(f"spans:  {result['spans']:,} of {result['bytes_a_span']:.0f} bytes")
-    print(f"speed:  {result['spans_a_second']:,.0f} a second; {result['spans_a_cpu_second']:,.0f} a CPU second")
-    print(f"memory: at most {result['peak_mib_first_quarter']:.0f} MiB in the first quarter of the time", end=", ")
-    print(f"{result['peak_mib']:.0f} MiB in all of it")
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--commit", default=FIRST_RELEASE, help="the commit to compare with")
+    parser.add_argument("--spans", type=int, default=1_000_000, help="the spans to send in one turn")
+    parser.add_argument("--repeats", type=int, default=1, help="the turns that each side gets")
+    show(measure(**vars(parser.parse_args())), "")

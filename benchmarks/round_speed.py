@@ -6,17 +6,16 @@ No client can beat 2.0 s. The round is timed from the first request's arrival to
 """
 
 import asyncio
-import compileall
 import json
 import socket
 import statistics
 import sys
 import tempfile
 import time
-from importlib.util import find_spec
 from pathlib import Path
 
 from aiohttp import web
+from earlier_commit import compile_package
 
 CASES, AGENT_SECONDS, CONCURRENCY = 500, 0.2, 50
 FLOOR_SECONDS = CASES / CONCURRENCY * AGENT_SECONDS
@@ -79,8 +78,7 @@ async def once(folder):
 
 def measure(repeats=5):
     """Medians over the repeats."""
-    for name in ("app", "monitor", "collectors", "store", "evals", "alerts"):  # as installing does
-        compileall.compile_dir(Path(find_spec(f"coalmine.{name}").origin).parent, quiet=1)
+    compile_package()
     results = []
     for _ in range(repeats):
         with tempfile.TemporaryDirectory() as folder:
@@ -94,5 +92,7 @@ if __name__ == "__main__":
     print(
         f"         {result['stored_seconds']:.2f} s until it is graded, stored and assessed and the command has ended"
     )
-    print(f"command: {result['command_seconds']:.2f} s")
+    print(
+        f"command: {result['command_seconds']:.2f} s, {result['command_seconds'] / FLOOR_SECONDS:.2f} times the floor"
+    )
     print(f"latency: {result['reported_latency_ms']:.0f} ms reported for a {AGENT_SECONDS * 1000:.0f} ms agent")

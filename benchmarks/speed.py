@@ -12,7 +12,16 @@ from importlib import import_module
 
 import psutil
 
-ALL = ("truth_speed", "round_speed", "worker_speed", "start_speed", "ingest_speed", "page_speed", "month_memory")
+ALL = (
+    "truth_speed",
+    "round_speed",
+    "worker_speed",
+    "start_speed",
+    "ingest_speed",
+    "import_speed",
+    "page_speed",
+    "month_memory",
+)
 
 
 def measure(name):
