@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
+from math import inf
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ from .edits import Edits
 from .news import News
 from .parties import Parties
 from .passes import Pass
+from .reach import Reach, find_reach
 from .round_values import RoundValues
 from .rules.limits import Limit, Streak, check_limit
 from .rules.outage import Outage
@@ -38,7 +40,6 @@ MOST_RERUNS = 6  # after one scheduled round
 # Re-runs cost money, so a doubt that lasts gets only so many, and then one for every few scheduled rounds.
 MOST_RERUNS_IN_ALL, ROUNDS_A_RERUN = 48, 8
 MOST_LOOKS = 2  # later rounds that one alarming round may ask for
-UNLIKELY = 4.0  # minus the log of a chance; a round of very few runs must be this unlikely to look like an outage
 MOST_REPEATS = 10  # of one case in a re-run
 # How far a recovery must have got, from 0 to 1, before re-runs are spent on it. Those of a few cases are cheap.
 HOPEFUL_FOR_FEW, HOPEFUL_FOR_ALL = 0.08, 0.3
@@ -84,7 +85,7 @@ class Decision:
     firing: Mapping[Trouble, Firing] = field(default_factory=dict)
     alarming: bool = False  # so bad that it is a blip or else an incident, which only a later round can tell
     doubt: float = 0.0  # as in `Detector.doubt`; under a canary budget, it decides on bursts
-    suspects: tuple[str, ...] = ()  # the keys that look broken by themselves
+    suspects: tuple[str, ...] = ()  # the keys that look broken by themselves; only a canary budget asks for them
 
 
 @dataclass
@@ -126,8 +127,10 @@ class Watch:
         state: WatchState | None = None,
         *,
         behaviour: bool = False,
+        has_budget: bool = False,
     ) -> None:
         self.stream, self._limits, self._behaviour = stream, limits, behaviour
+        self._has_budget = has_budget
         self._protected = {metric.name: metric for metric in protected}
         self._state = state = deepcopy(state or WatchState())
         state.streaks = {limit.name: state.streaks.get(limit.name, Streak()) for limit in limits}
@@ -148,12 +151,9 @@ class Watch:
     def observe(self, round: RoundValues, allowance: float) -> Decision:
         """Take the next round, which has at least one run."""
         state = self._state
-        partial = round.rerun and not round.suite and not set(round.keys).issuperset(state.suite)
+        reach = find_reach(round, state.suite)
         if round.own_keys:
-            state.reruns = state.reruns + 1 if round.rerun else 0
-            state.recent_reruns = max(state.recent_reruns + (1 if round.rerun else -1 / ROUNDS_A_RERUN), 0)
-        if self.stream == "canary" and round.own_keys and (round.suite or not round.rerun):
-            state.suite = list(round.suite or round.own_keys)
+            self._note_round(round)
         # Canaries are our own, and each is a trial by itself.
         has_parties = self.stream != "canary" and round.parties
         weights = state.parties.weigh(round.parties) if has_parties else np.ones(len(round.keys))
@@ -161,26 +161,23 @@ class Watch:
         hidden_from = self._find_firing() if round.at.timestamp() < state.fired_at else {}
 
         changes = self._follow_edits(round)
-        # A burst falls in the same bad minutes as its tick, so it can end an outage but not begin one.
-        is_too_soon = bool(round.suite) and round.rerun and not state.outage
-        if (
-            not (partial or is_too_soon or any(trouble.rule == "outage" for trouble in hidden_from))
-            and self.stream != "verdicts"
-        ):
+        can_show_outage = not reach.is_partial and (reach.can_begin_outage or state.outage)
+        if can_show_outage and self.stream != "verdicts" and all(each.rule != "outage" for each in hidden_from):
             changes += self._check_outage(round, weights, allowance * OUTAGE_SHARE)
+        down = self._list_down(reach.least_surprise)
         # An outage is one alert, not one for each metric, and is never learned as normal.
-        if not (self._list_down(round) and (state.outage or not self.detector.is_watching)):
-            batch = self._make_batch(round, weights, partial, hidden_from)
+        if not (down and (state.outage or not self.detector.is_watching)):
+            batch = self._make_batch(round, weights, reach.is_partial, hidden_from)
             changes += self.detector.update(batch, allowance * (1 - OUTAGE_SHARE - ROLLOUT_SHARE))
             changes += self._check_rollouts(round, weights, allowance * ROLLOUT_SHARE)
-        changes += self._check_limits(round, partial, hidden_from)
+        changes += self._check_limits(round, reach, hidden_from)
 
         if any(change.kind == "fired" for change in changes):
             state.fired_at = max(state.fired_at, round.at.timestamp())
-        firing = self._find_firing()
-        doubt = self.detector.doubt if self.stream == "canary" and not self._list_down(round) else 0.0
-        suspects = tuple(sorted(self.detector.find_blamed_keys())) if self.stream == "canary" else ()
-        return Decision(changes, self._choose_reruns(firing), firing, self._is_alarming(round), doubt, suspects)
+        firing, is_canary = self._find_firing(), self.stream == "canary"
+        doubt = self.detector.doubt if is_canary and not down else 0.0
+        suspects = tuple(sorted(self.detector.find_blamed_keys())) if is_canary and self._has_budget else ()
+        return Decision(changes, self._choose_reruns(firing, doubt), firing, self._is_alarming(down), doubt, suspects)
 
     def accept(self, rule: Rule, name: str, since: datetime | None = None, until: datetime | None = None) -> None:
         """Take the present level as normal. A plain limit stays quiet until it is kept and then broken again.
@@ -198,14 +195,18 @@ class Watch:
             for each in self.detector.metrics:
                 self.detector.accept(each.name)
 
-    @property
-    def _is_down(self) -> bool:
-        return self._state.crashing.down or self._state.failing.down
+    def _note_round(self, round: RoundValues) -> None:
+        """Count the re-runs, and note which cases the suite has."""
+        state = self._state
+        state.reruns = state.reruns + 1 if round.rerun else 0
+        state.recent_reruns = max(state.recent_reruns + (1 if round.rerun else -1 / ROUNDS_A_RERUN), 0)
+        if self.stream == "canary" and (suite := round.suite or (() if round.rerun else round.own_keys)):
+            state.suite = list(suite)
 
-    def _list_down(self, round: RoundValues) -> list[Outage]:
-        """Return the outage rules that the latest runs look bad to. One or two runs of a flaky suite often all fail."""
-        down = [outage for outage in (self._state.crashing, self._state.failing) if outage.down]
-        return [each for each in down if not round.suite or each.firing or each.surprise >= UNLIKELY]
+    def _list_down(self, least_surprise: float = -inf) -> list[Outage]:
+        """Return the outage rules that the latest runs look bad to. One that has not fired must be this surprised."""
+        outages = (self._state.crashing, self._state.failing)
+        return [each for each in outages if each.down and (each.firing or each.surprise >= least_surprise)]
 
     def _make_batch(self, round: RoundValues, weights: Array, partial: bool, hidden_from: Collection[Trouble]) -> Batch:
         """Return what the detector is shown of a round."""
@@ -281,11 +282,12 @@ class Watch:
         shares = [each for each in self._protected.values() if not each.unit.is_amount and each.name != TOOL_ERRORS]
         return list(self._state.rollouts.observe(round, weights, shares, self.detector.get_clumping, allowance))
 
-    def _check_limits(self, round: RoundValues, partial: bool, hidden_from: Collection[Trouble]) -> list[Change]:
+    def _check_limits(self, round: RoundValues, reach: Reach, hidden_from: Collection[Trouble]) -> list[Change]:
+        """Pass a round to the floors and ceilings, which go by the mean of the whole suite, and to the cap on a run."""
         changes = []
-        whole = None if partial or round.suite else round
-        if round.suite and not round.is_chosen and (metrics := {limit.metric for limit in self._limits}):
-            whole = self._state.open_pass.add(round, metrics)
+        whole = round if reach.mean_counts == "alone" else None
+        if reach.mean_counts == "in a pass" and self._limits:
+            whole = self._state.open_pass.add(round, {limit.metric for limit in self._limits})
         for limit in self._limits:
             shown = round if limit.rule == "runaway" else whole
             is_hidden = Trouble(limit.rule, limit.metric) in hidden_from
@@ -293,10 +295,10 @@ class Watch:
                 changes.append(change)
         return changes
 
-    def _is_alarming(self, round: RoundValues) -> bool:
+    def _is_alarming(self, down: Sequence[Outage]) -> bool:
         """Say whether the last round or two were very bad, and no outage has fired yet."""
-        down = [len(outage.streak) for outage in self._list_down(round)]
-        return not self._state.outage and 0 < max([self.detector.blips, *down]) <= MOST_LOOKS
+        streaks = [len(outage.streak) for outage in down]
+        return not self._state.outage and 0 < max([self.detector.blips, *streaks]) <= MOST_LOOKS
 
     def _find_firing(self) -> dict[Trouble, Firing]:
         """Return each trouble that is firing."""
@@ -311,22 +313,22 @@ class Watch:
             if (streak := state.streaks[limit.name]).firing:
                 firing[Trouble(limit.rule, limit.metric)] = Firing(streak.rounds > 0)
         if state.outage:
-            firing[Trouble("outage", state.outage)] = Firing(not self._is_down)
+            firing[Trouble("outage", state.outage)] = Firing(not self._list_down())
         return firing
 
-    def _choose_reruns(self, firing: Mapping[Trouble, Firing]) -> tuple[str, ...]:
+    def _choose_reruns(self, firing: Mapping[Trouble, Firing], doubt: float) -> tuple[str, ...]:
         """Return the cases to run again at once: all of them, just the few that broke, or none.
 
         Re-runs settle a suspicion, or confirm a recovery.
         """
         state = self._state
         is_spent = state.reruns >= MOST_RERUNS or state.recent_reruns >= MOST_RERUNS_IN_ALL
-        if self.stream != "canary" or is_spent or self._is_down:
+        if self.stream != "canary" or is_spent or self._list_down():
             return ()
         everything = tuple(state.suite)
         limit_kept = any(it.is_recovering and trouble.rule in ("floor", "ceiling") for trouble, it in firing.items())
         outage_over = any(outage.firing and outage.streak for outage in (state.crashing, state.failing))
-        if self.detector.is_worth_a_rerun or limit_kept or outage_over:
+        if doubt >= 1 or limit_kept or outage_over:
             return everything
         few: dict[str, None] = {}
         for name in sorted(self.detector.firing):

@@ -214,11 +214,6 @@ class Detector:
         return self._name_metrics((self._memory.suspicion[WORSE] >= 1) | (self._memory.blips > 0))
 
     @property
-    def is_worth_a_rerun(self) -> bool:
-        """Whether a metric is suspicious, and a re-run could settle it."""
-        return self.doubt >= 1
-
-    @property
     def doubt(self) -> float:
         """The most evidence that a re-run could settle, as a share of what makes a metric suspicious.
 

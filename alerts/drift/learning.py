@@ -34,10 +34,7 @@ def learn(memory: Memory, panel: Panel, lesson: Lesson, warm: int, traffic_hours
     """Add a round to the baseline and the variation, or hold it back while the evidence is high."""
     count = lesson.baseline.count
     usual_count = _find_usual_count(count, lesson.results.count)
-    # A young baseline would be spoiled by a single bad round, so it takes less evidence to hold one back.
-    each_key = np.maximum(divide(sum_keys(lesson.results.count), sum_keys(lesson.results.count > 0)), 1)
-    rounds = usual_count / each_key / np.minimum(lesson.margins.clumping, each_key)  # clumps slow the evidence too
-    is_rising = (memory.suspicion >= 1) | (lesson.evidence > FIRST_DOUBT + rounds)
+    is_rising = (memory.suspicion >= 1) | (lesson.evidence > _find_evidence_to_hold(lesson, usual_count))
     is_rising[WORSE] |= memory.blips > 0
     memory.held += lesson.results
     memory.held *= is_rising
@@ -52,6 +49,16 @@ def learn(memory: Memory, panel: Panel, lesson: Lesson, warm: int, traffic_hours
     is_in_streak = bank.measure_streaks(memory.solo_bets, sum_keys(count > 0)) > STREAK
     is_in_streak &= sum_keys(is_in_streak) <= MOST_STREAKS
     _release_pending(memory, ~panel.extend_to_metrics(is_rising[WORSE] | is_rising[BETTER]), is_in_streak)
+
+
+def _find_evidence_to_hold(lesson: Lesson, usual_count: Array) -> Array:
+    """Return the evidence from which results are held back, which grows with the baseline's age in rounds.
+
+    A young baseline would be spoiled by a single bad round, so it takes less evidence to hold one back.
+    """
+    each_key = np.maximum(divide(sum_keys(lesson.results.count), sum_keys(lesson.results.count > 0)), 1)
+    rounds = usual_count / each_key / np.minimum(lesson.margins.clumping, each_key)  # clumps slow the evidence too
+    return np.asarray(FIRST_DOUBT + rounds)
 
 
 def _find_usual_count(learned: Array, results: Array) -> Array:

@@ -103,6 +103,7 @@ def make_watch(settings: AgentConfig, stream: Stream, state: WatchState | None =
         [limit for limit in limits if choose_stream(source, limit.metric) == stream],
         state,
         behaviour=settings.behaviour and stream != "verdicts",
+        has_budget=settings.canary_budget_usd is not None,
     )
 
 
