@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Literal
 
 Outcome = Literal["pass", "fail", "ungraded"]
@@ -14,11 +15,17 @@ JUDGE_PREFIX = "judge."  # of the verdicts on the config's named criteria
 CRITERIA = "criteria"
 
 
+@lru_cache(maxsize=1024)
+def is_opinion(name: str) -> bool:
+    """Say whether a grade is one of the judge's that count neither in a run's score nor in whether it passed."""
+    return name in (JUDGE, JUDGE_REVIEW) or name.startswith(JUDGE_PREFIX)
+
+
 class _Opinions:
-    """The names of the judge's grades that count neither in a run's score nor in whether it passed."""
+    """The names of the grades that are opinions."""
 
     def __contains__(self, name: str) -> bool:
-        return name in (JUDGE, JUDGE_REVIEW) or name.startswith(JUDGE_PREFIX)
+        return is_opinion(name)
 
 
 NOT_DETERMINISTIC = _Opinions()

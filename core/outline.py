@@ -1,6 +1,7 @@
 """A run's outline: the figures that say how the agent went about it, without any of its words."""
 
 import re
+from functools import lru_cache
 
 from .finish_reasons import is_withheld
 from .run import CALLS_UNREAD, AgentRun
@@ -24,7 +25,7 @@ def make_outline(run: AgentRun) -> dict[str, float]:
     """
     outline: dict[str, float] = {}
     for call in run.tool_calls:
-        name = TOOL_PREFIX + _NO_PART_OF_A_PATH.sub("_", call.name)
+        name = _name_figure(call.name)
         if name in outline or len(outline) < MOST_TOOLS:
             outline[name] = max(outline.get(name, 0), int(bool(call.error)))
     if outline:
@@ -40,3 +41,8 @@ def make_outline(run: AgentRun) -> dict[str, float]:
         outline.setdefault("refusals", int(bool(_REFUSAL.search(run.final_answer, 0, _OPENING))))
     tokens = {"output_tokens": run.output_tokens, "reasoning_tokens": run.reasoning_tokens}
     return outline | {name: count for name, count in tokens.items() if count is not None}
+
+
+@lru_cache(maxsize=1024)
+def _name_figure(tool: str) -> str:
+    return TOOL_PREFIX + _NO_PART_OF_A_PATH.sub("_", tool)

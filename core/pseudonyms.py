@@ -1,6 +1,7 @@
 """What stands in for a redacted value, such as `<email:3f2a9c1b7d04>`."""
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import orjson
@@ -15,4 +16,13 @@ def make_pseudonym(kind: str, digest: bytes) -> str:
 
 def find_pseudonyms(value: Any) -> set[str]:
     """Return the pseudonyms that occur anywhere in a JSON value."""
-    return set(PSEUDONYM.findall(orjson.dumps(value, default=str, option=orjson.OPT_NON_STR_KEYS).decode()))
+    return set(PSEUDONYM.findall(write_json(value)))
+
+
+def write_json(value: Any) -> str:
+    """Return a value as JSON, in which all of its texts can be searched at once."""
+    return orjson.dumps(value, default=_make_plain, option=orjson.OPT_NON_STR_KEYS).decode()
+
+
+def _make_plain(value: Any) -> Any:
+    return dict(value) if isinstance(value, Mapping) else str(value)

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from .grade import NOT_DETERMINISTIC, Grade
+from .grade import Grade, is_opinion
 
 Status = Literal["ok", "error", "timeout", "skipped"]
 Source = Literal["canary", "gate", "traffic"]
@@ -59,7 +59,7 @@ class CallUsage:
     is_sum: bool = False  # it stands for several calls that were not reported one by one
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)  # without slots, so that `from_fields` and `replace` can set all fields at once
 class AgentRun:
     """The run record. Whatever is unknown is None, never 0."""
 
@@ -111,12 +111,31 @@ class AgentRun:
         if self.error and self.status == "ok":
             object.__setattr__(self, "status", "error")
 
+    @classmethod
+    def from_fields(cls, fields: Mapping[str, Any]) -> Self:
+        """Return the run that has these fields. It is for code that handles every run, since `__init__` is slow."""
+        return cls._adopt({"scores": {}, "metadata": {}, "grades": {}, **fields}, fields)
+
+    def replace(self, **changes: Any) -> Self:
+        """Return a copy with these fields changed, as `dataclasses.replace` does in ten times the time."""
+        return self._adopt(vars(self) | changes, changes)
+
+    @classmethod
+    def _adopt(cls, fields: dict[str, Any], unchecked: Mapping[str, Any]) -> Self:
+        """Make a run whose attributes are this very dict. A field that it lacks reads as the class's default."""
+        if not _FIELDS.issuperset(unchecked):
+            raise TypeError(f"a run has no field {min(unchecked.keys() - _FIELDS)}")
+        run = object.__new__(cls)
+        object.__setattr__(run, "__dict__", fields)
+        run.__post_init__()
+        return run
+
     @property
     def score(self) -> float | None:
         """The mean of the deterministic grades: 0 if the run ended badly, None if nothing graded it."""
         if self.status != "ok":
             return None if self.status == "skipped" else 0.0
-        scores = [grade.score for grade in self._list_deterministic_grades() if grade.score is not None]
+        scores = [it.score for name, it in self.grades.items() if it.score is not None and not is_opinion(name)]
         return sum(scores) / len(scores) if scores else None
 
     @property
@@ -124,7 +143,7 @@ class AgentRun:
         """Whether the run ended well and every deterministic grade passed; None if that cannot be said."""
         if self.status != "ok":
             return None if self.status == "skipped" else False
-        outcomes = {grade.outcome for grade in self._list_deterministic_grades()}
+        outcomes = {grade.outcome for name, grade in self.grades.items() if not is_opinion(name)}
         if "fail" in outcomes:
             return False
         return True if outcomes == {"pass"} else None
@@ -137,7 +156,7 @@ class AgentRun:
     @property
     def version(self) -> str | None:
         """The agent's own version, as it is charted and blamed: its commit, its release, or both."""
-        return " ".join(part for part in (self.commit, self.release) if part) or None
+        return f"{self.commit} {self.release}" if self.commit and self.release else self.commit or self.release or None
 
     @property
     def has_several_turns(self) -> bool:
@@ -154,5 +173,5 @@ class AgentRun:
         """Return what one speaker said in the conversation."""
         return [turn["content"] for turn in self.conversation if turn["role"] == role]
 
-    def _list_deterministic_grades(self) -> list[Grade]:
-        return [grade for name, grade in self.grades.items() if name not in NOT_DETERMINISTIC]
+
+_FIELDS = frozenset(AgentRun.__dataclass_fields__)

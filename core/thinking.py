@@ -30,6 +30,8 @@ def strip_thinking(text: str) -> str:
 
     The opening tag may be missing, because some chat templates put it in the prompt.
     """
+    if not ("<" in text or "[" in text or "◁" in text or "assistantfinal" in text):
+        return text  # every mark holds one of these
     bare = _BARE_CHANNELS.match(text)
     start = _skip_thoughts(text, bare.end() if bare else 0)
     if not _THINK_CLOSING.search(text, start) or _is_json(text, start):

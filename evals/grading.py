@@ -1,7 +1,6 @@
 """Giving a run its deterministic grades."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 
 from coalmine.core.case import Case, CaseLike, as_case
 from coalmine.core.grade import NOTHING_TO_CHECK, Grade, make_ungraded
@@ -20,15 +19,16 @@ def grade_run(run: AgentRun, case: CaseLike, graders: Graders) -> AgentRun:
     """
     case = None if case is None else as_case(case)
     if run.case_hash and (case is None or run.case_hash != case.hash):
-        return replace(run, as_sent=None)
+        return run.replace(as_sent=None)
     grades: dict[str, Grade] = {}
     if run.status != "skipped":
         subject = case or Case(run.task_id or "", run.input)
         for name, grader in graders.items():
-            if name not in run.grades and (grade := try_grader(grader, run, subject)) != NOTHING_TO_CHECK:
+            grade = NOTHING_TO_CHECK if name in run.grades else try_grader(grader, run, subject)
+            if grade not in (NOTHING_TO_CHECK,):  # unlike `!=`, this tries `is` first, which usually settles it
                 grades[name] = grade
         grades = withhold_blind_grades(run, subject, grades, graders)
-    return replace(run, grades={**run.grades, **grades}, case_hash=case.hash if case else None, as_sent=None)
+    return run.replace(grades={**run.grades, **grades}, case_hash=case.hash if case else None, as_sent=None)
 
 
 def try_grader(grader: GradeRun, run: AgentRun, case: Case) -> Grade:

@@ -1,17 +1,19 @@
-"""The few statements that SQLite and PostgreSQL spell differently."""
+"""The few statements that SQLite and PostgreSQL spell differently, and the quick way to write many rows."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache, lru_cache
 from hashlib import blake2b
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
-from sqlalchemy import Connection, Table, func, select
+from sqlalchemy import Connection, Dialect, Table, func, select
 from sqlalchemy.dialects import sqlite
 
 if TYPE_CHECKING:
     from sqlalchemy.dialects import postgresql
 
 T = TypeVar("T")
+Convert = Callable[[Any], Any]
 Columns = tuple[str, ...]
 Insert: TypeAlias = "postgresql.Insert | sqlite.Insert"
 
@@ -41,8 +43,44 @@ def upsert(
     highest: Iterable[str] = (),
 ) -> None:
     """Insert rows. Where the key (by default the primary one) is taken, combine the named columns instead."""
-    if rows:
-        tx.execute(_build_upsert(_is_postgres(tx), table, *map(tuple, (key, replace, add, lowest, highest))), rows)
+    _write_rows(tx, _build_upsert(_is_postgres(tx), table, *map(tuple, (key, replace, add, lowest, highest))), rows)
+
+
+def insert_rows(tx: Connection, table: Table, rows: Sequence[Mapping[str, Any]], *, skip_taken: bool = False) -> None:
+    """Insert rows that all name the same columns. With `skip_taken`, leave out those whose key is there already."""
+    _write_rows(tx, _build_plain_insert(_is_postgres(tx), table, skip_taken), rows)
+
+
+@cache
+def _build_plain_insert(is_postgres: bool, table: Table, skip_taken: bool) -> Insert:
+    statement = _build_insert(is_postgres, table)
+    return statement.on_conflict_do_nothing() if skip_taken else statement
+
+
+def _write_rows(tx: Connection, statement: Insert, rows: Sequence[Mapping[str, Any]]) -> None:
+    """Execute an INSERT for these rows. Values are converted by column, which is twice as quick as SQLAlchemy's way."""
+    if not rows:
+        return
+    text, converters = _compile(tx.dialect, statement, tuple(rows[0]))
+    columns = [_read_column(rows, name, convert) for name, convert in converters.items()]
+    values = list(zip(*columns, strict=True))
+    if tx.dialect.positional:
+        tx.exec_driver_sql(text, values)
+    else:
+        tx.exec_driver_sql(text, [dict(zip(converters, row, strict=True)) for row in values])
+
+
+def _read_column(rows: Sequence[Mapping[str, Any]], name: str, convert: Convert | None) -> Iterator[Any]:
+    values = map(itemgetter(name), rows)
+    return map(convert, values) if convert else values
+
+
+@lru_cache(maxsize=256)
+def _compile(dialect: Dialect, statement: Insert, names: Columns) -> tuple[str, dict[str, Convert | None]]:
+    """Return a statement's SQL, and for each of its parameters in order, what turns a value into the driver's."""
+    compiled = statement.inline().compile(dialect=dialect, column_keys=list(names))
+    types = {name: compiled.binds[name].type for name in compiled.positiontup or compiled.params}
+    return str(compiled), {name: kind.dialect_impl(dialect).bind_processor(dialect) for name, kind in types.items()}
 
 
 @cache  # building the statement takes longer than running it

@@ -9,7 +9,7 @@ from typing import Any
 from coalmine.collectors.agents.marks import is_ours
 from coalmine.collectors.files.json_files import Problem
 from coalmine.collectors.files.json_values import as_dict, clean, digest
-from coalmine.collectors.records import MAX_SCORES
+from coalmine.collectors.record_values import MAX_SCORES
 from coalmine.collectors.traces.pieces import Piece, pack
 from coalmine.collectors.traces.step import Step
 from coalmine.collectors.traces.trace_records import TraceGroup

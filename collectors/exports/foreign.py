@@ -4,7 +4,7 @@ import re
 from itertools import islice
 from typing import Any, NamedTuple
 
-from coalmine.collectors.records import find_field
+from coalmine.collectors.record_fields import find_field
 from coalmine.collectors.traces import call_logs
 from coalmine.core.errors import InputError
 

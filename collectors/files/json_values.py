@@ -27,7 +27,7 @@ def clean(value: Any, depth: int = 0) -> Any:
     """
     kind = type(value)
     if kind is str:
-        return clean_text(value)
+        return value if value.isascii() and "\0" not in value else clean_text(value)  # spares most texts a call
     if value is None or kind is bool:
         return value
     if kind is int:

@@ -12,8 +12,8 @@ import regex
 
 from coalmine.core.case import Case
 from coalmine.core.grade import Grade
-from coalmine.core.pseudonyms import PSEUDONYM, find_pseudonyms, make_pseudonym
-from coalmine.core.run import AgentRun
+from coalmine.core.pseudonyms import PSEUDONYM, find_pseudonyms, make_pseudonym, write_json
+from coalmine.core.run import AgentRun, ToolCall
 
 from . import sensitive
 
@@ -28,6 +28,7 @@ _JSON_TOKEN = re.compile(r'("(?:[^"\\]++|\\.)*+")(\s*+:)?|-?\d[\d.eE+-]*+|[\]}]'
 _UNTOUCHED = re.compile(rf"({PSEUDONYM.pattern}|\\[nrt]|\\u(?!0[0-4])[0-9a-fA-F]{{4}})")
 _CUT_WORD = re.compile(r"(?:[\d(+][\d ().-]{0,30})?[\w.%+@-]{0,120}…")
 _USER_KEY = re.compile(r"user[\s_-]?id", re.IGNORECASE)
+_MARKED_BY_NAME = re.compile("<(?:phone|card|key)")  # the start of a pseudonym that a field's name may have led to
 _JOIN_KEYS = ("trace_ids",)
 
 
@@ -51,15 +52,17 @@ class Redactor:
         """Return the run without its sensitive parts. Names, figures and its own id stay as they are."""
         run = self._redact_identity(run)
         words = _collect_words(run)
+        as_json = write_json(words)
+        if not (self._patterns or sensitive.may_hold_any(as_json) or _MARKED_BY_NAME.search(as_json)):
+            return run
         clean = self.redact_value(words)
         # A value that was found by its field's name may also stand in the user's words, with which graders compare it.
-        if known := {name for name in find_pseudonyms(clean) if name.startswith(("<phone", "<card", "<key"))}:
+        if known := set(filter(_MARKED_BY_NAME.match, find_pseudonyms(clean))):
             clean = _rewrite_value(clean, lambda text, _: self._hide_known_values(text, known))
         if clean == words:
             return run
         request, history, answer, error, segment, metadata, calls, reasons, said, retrieved = clean
-        return replace(
-            run,
+        return run.replace(
             input=request,
             history=tuple(history),
             conversation=tuple({**turn, "content": text} for turn, text in zip(run.conversation, said, strict=True)),
@@ -69,12 +72,12 @@ class Redactor:
             segment=segment,
             metadata=metadata | {key: run.metadata[key] for key in _JOIN_KEYS if key in run.metadata},
             tool_calls=tuple(
-                replace(call, args=args, result=result, error=error)
+                ToolCall(call.name, args, result, error, call.latency_ms, after_turn=call.after_turn)
                 for call, (args, result, error) in zip(run.tool_calls, calls, strict=True)
             ),
             # A reason shortens what it quotes, and half an address matches no pattern.
             grades={
-                name: replace(grade, reason=_CUT_WORD.sub("…", reason) if "…" in reason else reason)
+                name: _reword(grade, _CUT_WORD.sub("…", reason) if "…" in reason else reason)
                 for (name, grade), reason in zip(run.grades.items(), reasons, strict=True)
             },
         )
@@ -103,8 +106,7 @@ class Redactor:
         if not (run.user_id or run.session_id or in_metadata):
             return run
         hidden = {name: self.redact_user_id(name) for name in (run.user_id, *in_metadata.values()) if name}
-        return replace(
-            run,
+        return run.replace(
             user_id=run.user_id and hidden[run.user_id],
             session_id=run.session_id and self._redact_text(run.session_id, None),
             metadata={**run.metadata, **{key: hidden[name] for key, name in in_metadata.items()}},
@@ -121,8 +123,10 @@ class Redactor:
         return clean
 
     def _redact_new_text(self, text: str) -> str:
+        if not (self._patterns or sensitive.may_hold_any(text)):
+            return text
         if _is_json(text):
-            return _rewrite_json(text, self._redact_text) if self._patterns or sensitive.may_hold_any(text) else text
+            return _rewrite_json(text, self._redact_text)
         text = sensitive.hide_private_keys(text, self._hide)
         text = _rewrite_between_pseudonyms(text, lambda part: sensitive.hide_in(part, self._hide))
         for pattern in self._patterns:
@@ -165,6 +169,10 @@ def _is_user_id(key: object, value: Any) -> bool:
     return bool(value) and value is not True and _USER_KEY.fullmatch(str(key)) is not None
 
 
+def _reword(grade: Grade, reason: str) -> Grade:
+    return grade if reason == grade.reason else replace(grade, reason=reason)
+
+
 def _hide_users(grade: Grade, pseudonyms: Mapping[str, str]) -> Grade:
     """Return the grade with a pseudonym for each user whom its reason names. A short number may be anything else."""
     for user, pseudonym in pseudonyms.items():
@@ -201,7 +209,7 @@ def _rewrite_value(value: Any, rewrite: Rewrite, field: str | None = None) -> An
 
 
 def _rewrite_json(text: str, rewrite: Rewrite) -> str:
-    """Rewrite JSON text token by rewrite_token, so that its layout and the spelling of its numbers stay as they are."""
+    """Rewrite JSON text token by token, so that its layout and the spelling of its numbers stay as they are."""
     field: str | None = None
 
     def rewrite_token(found: re.Match[str]) -> str:

@@ -60,6 +60,7 @@ _PRIVATE_KEY = re.compile(
 _TOKEN = re.compile(r"[\w+/~-](?:\.?[\w+/~-]){15,}+={0,2}", re.ASCII)
 # A table that turns each byte that a token may hold into an x, and every other byte into a space.
 _TOKEN_BYTES = bytes(ord("x" if re.match(r"[\w+/~.-]", chr(code), re.ASCII) else " ") for code in range(256))
+_DIGIT_BYTES = bytes.maketrans(b"123456789", b"000000000")
 
 _FIELDS = {
     "phone": re.compile(r"(?:phone|mobile|(?<![a-z])tel|fax|msisdn|whatsapp)s?_?(?:numbers?|num|no)?$|电话|手机"),
@@ -74,10 +75,11 @@ _FIELD_VALUES = {
 _NOT_DIGIT = re.compile(r"[^0-9]")
 
 
-def may_hold_any(json_text: str) -> bool:
-    """Return whether JSON text may hold anything sensitive. This quick test spares most JSON from being parsed."""
-    marks = ("@", "%40", "\\u00", "PRIVATE KEY")
-    return any(mark in json_text for mark in marks) or _has_token(json_text) or bool(_NUMBERS.search(json_text))
+def may_hold_any(text: str) -> bool:
+    """Return whether a text, which may be JSON, may hold anything sensitive. Most text fails this quick test."""
+    if "@" in text or "%40" in text or "\\u00" in text or "PRIVATE KEY" in text:
+        return True
+    return _has_token(text) or (_has_many_digits(text) and bool(_NUMBERS.search(text)))
 
 
 def hide_in(text: str, hide: Hide) -> str:
@@ -87,7 +89,7 @@ def hide_in(text: str, hide: Hide) -> str:
         text = _KEY.sub(lambda key: (key["label"] or "") + hide("key", key["known"] or key["labelled"]), text)
     if "@" in text or "%40" in text:
         text = _EMAIL.sub(lambda at: at["before"] + hide("email", f"{at['local']}@{at['domain']}".lower()), text)
-    return _hide_numbers(text, lambda found: _hide_if_sensitive(found, hide))
+    return _hide_numbers(text, lambda found: _hide_if_sensitive(found, hide)) if _has_many_digits(text) else text
 
 
 def hide_private_keys(text: str, hide: Hide) -> str:
@@ -124,6 +126,11 @@ def hide_field(kind: str, text: str, hide: Hide) -> str | None:
 def _has_token(text: str) -> bool:
     """Return whether the text has 16 characters in a row that a key could consist of."""
     return b"xxxxxxxxxxxxxxxx" in text.encode(errors="replace").translate(_TOKEN_BYTES)
+
+
+def _has_many_digits(text: str) -> bool:
+    """Return whether the text has 7 digits with nothing between them but what may stand inside a number."""
+    return b"0000000" in text.encode("ascii", "ignore").translate(_DIGIT_BYTES, b" .-()/+")
 
 
 def _hide_numbers(text: str, hidden: Callable[[re.Match[str]], str | None]) -> str:

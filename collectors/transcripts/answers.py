@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from coalmine.collectors.files.json_values import as_dict, as_list, as_text, decode_json, dig, get_first
+from coalmine.collectors.files.json_values import as_dict, as_text, decode_json, dig, get_first
 
 from .blocks import is_thought, read_content
 from .events import Call, CallResult, Event, Said
@@ -89,7 +89,7 @@ def holds_arguments(value: Any, args: Any) -> bool:
 
 def drop_thought_blocks(answer: Any) -> Any:
     """Return the text of an answer that is a message's blocks with thoughts among them. Any other stays as it is."""
-    if not any(map(is_thought, as_list(answer))):
+    if not (isinstance(answer, list) and any(map(is_thought, answer))):
         return answer
     return "\n".join(event.text for event in read_content("assistant", answer) if isinstance(event, Said))
 

@@ -12,6 +12,8 @@ from .turns import is_from_user
 
 def read_state(events: list[Event], state: dict[str, Any]) -> list[Event]:
     """Return the events of a state's messages, with the calls and the answer that its other keys hold."""
+    if not state:
+        return events
     if not events and isinstance(steps := get_first(state, "intermediate_steps", "intermediateSteps"), list):
         events = [event for step in steps for event in _read_executor_step(as_list(step))]
         if (output := state.get("output")) is not None:

@@ -47,6 +47,8 @@ def load_answer_schema(schema: Any) -> "JsonSchema":
 
 def fold(text: str) -> str:
     """Normalise text, so that letter case, typography and the encoding of accents do not count."""
+    if text.isascii():
+        return text.lower()
     text = unicodedata.normalize("NFC", text.casefold())
     for printed, typed in _AS_TYPED.items():
         text = text.replace(printed, typed)

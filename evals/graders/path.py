@@ -42,7 +42,7 @@ class PathGrader(Grader):
         return fingerprint([self.revision, self.repeatable, self.max_calls, *self.read_only])
 
     def __call__(self, run: AgentRun, case: Case) -> Grade:
-        writes = [call for call in run.tool_calls if not self._is_read_only(call.name)]
+        writes = self._list_writes(run.tool_calls)
         limit = self.max_calls if case.call_limit is None else case.call_limit
         calls = writes if has_default_limit(case) else run.tool_calls
         count = "1 call" if len(calls) == 1 else f"{len(calls)} calls"
@@ -70,8 +70,11 @@ class PathGrader(Grader):
         """Say whether this is a pass: a further call could be a repeat, or one too many."""
         return grade.outcome == "pass"
 
-    def _is_read_only(self, tool: str) -> bool:
-        return any(fnmatchcase(tool, pattern) for pattern in self.read_only)
+    def _list_writes(self, calls: Sequence[ToolCall]) -> Sequence[ToolCall]:
+        """Return the calls of the tools that are not read-only."""
+        if not self.read_only:
+            return calls
+        return [call for call in calls if not any(fnmatchcase(call.name, pattern) for pattern in self.read_only)]
 
 
 def has_default_limit(case: Case) -> bool:
@@ -93,6 +96,8 @@ def grade_path(
 
 def _find_loop(calls: Sequence[ToolCall], expected: Sequence[ExpectedCall]) -> list[ToolCall]:
     """Return a set of identical calls, unless the case's expectations need every one of them."""
+    if len({call.name for call in calls}) == len(calls):
+        return []
     groups: dict[Hashable, list[ToolCall]] = {}
     for call in calls:
         if call.args is not None:
@@ -119,7 +124,7 @@ def _freeze(value: Any) -> Hashable:
     """
     if value is None or isinstance(value, (str, int, float)):
         return (bool, value) if isinstance(value, bool) else value
-    if isinstance(value, Mapping):
+    if isinstance(value, (dict, Mapping)):
         return frozenset((key, _freeze(item)) for key, item in value.items())
     if isinstance(value, (list, tuple)):
         return tuple(map(_freeze, value))

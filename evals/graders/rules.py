@@ -67,6 +67,15 @@ class RulesGrader(Grader):
         return checks | ({"json_schema": self.json_schema.schema} if self.json_schema else {})
 
     @cached_property
+    def _arguments_to_ground(self) -> dict[str, list[str]]:
+        """The arguments that the `grounded` rules name, by tool. A tool's name may hold dots, so any dot may end it."""
+        by_tool: dict[str, list[str]] = {}
+        for rule in self.grounded:
+            for dot in (at for at, letter in enumerate(rule) if letter == "."):
+                by_tool.setdefault(rule[:dot], []).append(rule[dot + 1 :])
+        return by_tool
+
+    @cached_property
     def version(self) -> str:
         """The version of its grades. It follows the revision, the options and the contents of the schemas."""
         settings: list[Any] = [self.forbid_tools, self.requires, self.grounded, self.tool_errors]
@@ -83,7 +92,7 @@ class RulesGrader(Grader):
             f"the arguments of {call.name} were not recorded"
             for call in run.tool_calls
             if call.args is None
-            and (self._list_arguments_to_ground(call) or (self.schemas and call.name in self.schemas.by_tool))
+            and (call.name in self._arguments_to_ground or (self.schemas and call.name in self.schemas.by_tool))
         ]
         for tool, argument, value, all_recorded in self._find_ungrounded_values(run, case):
             if all_recorded:
@@ -120,21 +129,18 @@ class RulesGrader(Grader):
                     yield f"called {call.name} without {needed} before it"
             called.add(call.name)
 
-    def _list_arguments_to_ground(self, call: ToolCall) -> list[str]:
-        """Return the arguments of this call that a `grounded` rule names."""
-        prefix = f"{call.name}."  # a tool's name may hold dots itself
-        return [rule.removeprefix(prefix) for rule in self.grounded if rule.startswith(prefix)]
-
     def _find_ungrounded_values(self, run: AgentRun, case: Case | None) -> Iterator[tuple[str, str, Any, bool]]:
         """Yield each value that neither the user nor an earlier tool gave.
 
         Each comes as the tool, the argument, the value, and whether all that was said before it was recorded.
         """
+        if not self.grounded:
+            return
         request = case.input if run.input is None and case else run.input
         said = Mentions(request, run.history, run.list_messages("user"), run.retrieved)
         all_recorded = request is not None or bool(run.history)
         for call in run.tool_calls:
-            for argument in self._list_arguments_to_ground(call):
+            for argument in self._arguments_to_ground.get(call.name, ()):
                 for value in walk_leaves(_get_nested(call.args, argument.split("."))):
                     if not isinstance(value, bool) and value not in said:
                         yield call.name, argument, value, all_recorded
@@ -151,7 +157,7 @@ def _get_nested(value: Any, keys: Sequence[str]) -> Any:
     if keys and isinstance(value, (list, tuple)):
         return [_get_nested(item, keys) for item in value]
     if keys:
-        return _get_nested(value.get(keys[0]), keys[1:]) if isinstance(value, Mapping) else None
+        return _get_nested(value.get(keys[0]), keys[1:]) if isinstance(value, (dict, Mapping)) else None
     return value
 
 

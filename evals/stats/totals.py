@@ -27,6 +27,19 @@ def _list_columns() -> dict[str, type[int] | type[float]]:
 COLUMNS = _list_columns()
 _make_named_tuple: Any = namedtuple  # mypy follows only fields that are written out
 _Sums = _make_named_tuple("_Sums", COLUMNS, defaults=[kind() for kind in COLUMNS.values()])
+_ONE_RUN = _Sums(runs=1)
+_PLACES = {name: place for place, name in enumerate(COLUMNS)}
+# For each metric: how a run's value is read, the type of its sum, and the places of its count, sum and squares.
+_RECIPES = [
+    (
+        sums.read or METRICS[name].source.read,
+        COLUMNS[sums.total],
+        _PLACES[sums.n],
+        _PLACES[sums.total],
+        _PLACES.get(sums.squares or ""),
+    )
+    for name, sums in ROLLED_UP.items()
+]
 
 
 class Totals(_Sums):  # type: ignore[misc,valid-type]
@@ -52,16 +65,16 @@ class Totals(_Sums):  # type: ignore[misc,valid-type]
         """Return the totals of one run."""
         if run.status == "skipped":
             return cls(skipped=1)
-        is_ungraded = JUDGE in run.grades and run.grades[JUDGE].outcome == "ungraded"
-        fields: dict[str, float] = {"runs": 1, "judge_ungraded": int(is_ungraded)}
-        for name, sums in ROLLED_UP.items():
-            value = (sums.read or METRICS[name].source.read)(run)
-            if value is not None:
-                fields[sums.n] = 1
-                fields[sums.total] = COLUMNS[sums.total](value)
-                if sums.squares:
-                    fields[sums.squares] = value * value
-        return cls(**fields)
+        fields = list(_ONE_RUN)
+        if JUDGE in run.grades and run.grades[JUDGE].outcome == "ungraded":
+            fields[_PLACES["judge_ungraded"]] = 1
+        for read, kind, n, total, squares in _RECIPES:
+            if (value := read(run)) is not None:
+                fields[n], fields[total] = 1, kind(value)
+                if squares is not None:
+                    fields[squares] = value * value
+        totals: Totals = cls._make(fields)
+        return totals
 
     @classmethod
     def sum(cls, parts: Iterable["Totals"]) -> "Totals":

@@ -159,13 +159,14 @@ def _save(monitor: Monitor, tx: Tx, agent: str, work: _Work, notify: bool) -> No
     """Store a batch's decisions: what has been assessed, changes of model, the alerts and the watches."""
     unassessed.count(tx, agent, "round_too_large", work.consumed.left_out)
     alerts.lock(tx)
-    for round in work.consumed.rounds:
-        rounds.mark_assessed(tx, round)
-        inbox.clear_round(tx, agent, round.source, round.id, work.consumed.last_seen)
+    rounds.mark_assessed(tx, *work.consumed.rounds)
+    inbox.clear_rounds(tx, work.consumed.rounds, work.consumed.last_seen)
     inbox.remove(tx, work.consumed.late)
+    models = model_changes.ModelTracker(monitor, tx, agent, work.consumed.rounds)
     for assessed in work.assessed:
         if assessed.portion.round and assessed.portion.stream != "verdicts":
-            model_changes.note_round(monitor, tx, assessed.portion.round, notify=notify and assessed.live)
+            models.note_round(assessed.portion.round, notify=notify and assessed.live)
         update_alerts(monitor, tx, assessed, notify=notify and assessed.live, ignoring=work.progress.kept)
+    models.save()
     replay.end_if_done(monitor, tx, agent, work.progress)
     watches.save(tx, agent, work.progress, list(work.watches.values()))

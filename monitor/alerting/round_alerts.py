@@ -41,6 +41,9 @@ def update_alerts(
     """Bring the agent's alerts in line with one round. Those in `ignoring`, and their incidents, are left alone."""
     agent, at, decision = assessed.agent, assessed.portion.at, assessed.decision
 
+    if not (decision.changes or alerts.has_firing(tx, agent)):
+        return  # as in most rounds
+
     def list_open(of_agent: str | None) -> list[Incident]:
         found = alerts.list_incidents(tx, of_agent, firing=True)
         return [incident for incident in found if not any(alert.id in ignoring for alert in incident.alerts)]

@@ -7,8 +7,9 @@
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import lru_cache
 from itertools import filterfalse
 from typing import NamedTuple
 from uuid import uuid4
@@ -122,6 +123,7 @@ def store(monitor: Monitor, ready: ReadyRuns) -> Stored:
     return Stored(new, sum(record.id in waiting for record in ready.feedback))
 
 
+@lru_cache(maxsize=1024)  # formatting a time is slow, and many runs share a slot
 def name_round(slot: datetime) -> str:
     """Return the id of the round that is scheduled for this time."""
     return f"{slot:%Y-%m-%dT%H:%M:%SZ}"
@@ -144,20 +146,20 @@ class _Stages:
         now = self._arrival.at
         if not isinstance(self._arrival, Live) or run.started_at is None or run.started_at <= now + CLOCK_SKEW:
             return run
-        return replace(run, started_at=now, metadata={**run.metadata, "claimed_started_at": run.started_at.isoformat()})
+        return run.replace(started_at=now, metadata={**run.metadata, "claimed_started_at": run.started_at.isoformat()})
 
     def assign_source(self, run: AgentRun) -> AgentRun:
         """Treat a run with no source as traffic, unless it is imported and names one of the agent's cases."""
         if run.source:
             return run
         is_canary = isinstance(self._arrival, Imported) and run.task_id in self._cases
-        return replace(run, source="canary" if is_canary else "traffic")
+        return run.replace(source="canary" if is_canary else "traffic")
 
     def assign_round(self, run: AgentRun) -> AgentRun:
         """Fill in what identifies a run in the store: its agent, id, start and round."""
         started_at = run.started_at or self._arrival.at
         round_id = run.round_id or name_round(self._schedule.find_slot(started_at))
-        return replace(run, agent=self._agent, id=run.id or uuid4().hex, started_at=started_at, round_id=round_id)
+        return run.replace(agent=self._agent, id=run.id or uuid4().hex, started_at=started_at, round_id=round_id)
 
     def price(self, run: AgentRun) -> AgentRun:
         """Work out the cost from the tokens, unless the run states its own."""
@@ -167,8 +169,8 @@ class _Stages:
         """Add the deterministic grades. A run that came redacted is compared with its case redacted likewise."""
         case, redactor = self._cases.get(run.task_id or ""), self._redactor
         if case and redactor and run.case_hash in (None, case.hash) and _was_redacted(run, case):
-            run = grade_run(replace(redactor.redact_run(run), case_hash=None), redactor.redact_case(case), self.graders)
-            return replace(run, case_hash=case.hash)
+            run = grade_run(redactor.redact_run(run).replace(case_hash=None), redactor.redact_case(case), self.graders)
+            return run.replace(case_hash=case.hash)
         return grade_run(run, case, self.graders)
 
     def redact(self, run: AgentRun) -> AgentRun:

@@ -64,7 +64,7 @@ class Prices:
             cost = sum(costs)
         elif not run.model_calls:
             return run
-        return replace(run, cost_usd=cost, model_calls=())
+        return run.replace(cost_usd=cost, model_calls=())
 
     def compute_cost(self, usage: TokenUser, requested_model: str | None) -> float | None:
         """Return what one model call cost in USD, or None if the counts or the price are unknown."""

@@ -32,24 +32,39 @@ class ServedModels(BaseModel):
 SERVED_MODELS = Checkpoint("served models {} {}", ServedModels)  # by source and agent
 
 
-def note_round(monitor: Monitor, tx: Tx, round: Round, *, notify: bool = True) -> None:
-    """Look for a new served model in a closed round."""
-    if not (sightings := evidence.list_sightings(tx, round.agent, round.source, round.id)):
-        return
-    saved = SERVED_MODELS.get(tx, round.source, round.agent)
-    # An earlier round than the last one means that history is being replayed.
-    names = saved.names if saved and saved.at <= round.started_at.timestamp() else {}
-    if saved and saved.may_hold_echoes and round.source == "canary":
-        names = {name: served for name, served in names.items() if not name.endswith(served.current.model)}
-    for name, seen in sightings.items():
-        served, swap = observe_served_models(names.pop(name, None), seen)
-        names[name] = served
-        if swap:
-            change = describe_renaming(round.agent, name, *swap)
-            record(monitor, tx, change, at=max(round.started_at, swap.first_seen_at), notify=notify)
-    names = dict(list(names.items())[-MOST_NAMES:])
-    saved = ServedModels(at=round.started_at.timestamp(), names=names, may_hold_echoes=False)
-    SERVED_MODELS.put(tx, round.source, round.agent, value=saved)
+class ModelTracker:
+    """Looks for new served models in some closed rounds of one agent. Show it each in order, and then `save`."""
+
+    def __init__(self, monitor: Monitor, tx: Tx, agent: str, rounds: Sequence[Round]) -> None:
+        self._monitor, self._tx, self._agent = monitor, tx, agent
+        self._sightings = {
+            source: evidence.list_sightings(tx, agent, source, [each.id for each in rounds if each.source == source])
+            for source in {each.source for each in rounds}
+        }
+        self._changed: dict[str, ServedModels] = {}  # by source
+
+    def note_round(self, round: Round, *, notify: bool) -> None:
+        """Record and announce the changes of model that a round shows."""
+        if not (sightings := self._sightings[round.source].get(round.id)):
+            return
+        saved = self._changed.get(round.source) or SERVED_MODELS.get(self._tx, round.source, self._agent)
+        # An earlier round than the last one means that history is being replayed.
+        names = saved.names if saved and saved.at <= round.started_at.timestamp() else {}
+        if saved and saved.may_hold_echoes and round.source == "canary":
+            names = {name: served for name, served in names.items() if not name.endswith(served.current.model)}
+        for name, seen in sightings.items():
+            served, swap = observe_served_models(names.pop(name, None), seen)
+            names[name] = served
+            if swap:
+                change = describe_renaming(self._agent, name, *swap)
+                record(self._monitor, self._tx, change, at=max(round.started_at, swap.first_seen_at), notify=notify)
+        names = dict(list(names.items())[-MOST_NAMES:])
+        self._changed[round.source] = ServedModels(at=round.started_at.timestamp(), names=names, may_hold_echoes=False)
+
+    def save(self) -> None:
+        """Store what the rounds have shown."""
+        for source, served in self._changed.items():
+            SERVED_MODELS.put(self._tx, source, self._agent, value=served)
 
 
 def describe_renaming(

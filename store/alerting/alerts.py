@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, delete, exists, or_, select
+from sqlalchemy import ColumnElement, bindparam, delete, exists, or_, select
 
 from coalmine.alerts.alert import Alert, Explanation, Topic
 from coalmine.alerts.incident import Incident, sort_alerts
@@ -18,6 +18,7 @@ c = tables.alerts.c
 EXPLANATION = Format("explanation", Explanation)
 LINES = Format("lines of an alert", tuple[str, ...])  # its details, and its cases
 _EXPLAINED = select(tables.alerts, tables.incidents.c.explanation).join(tables.incidents)
+_ANY_FIRING = select(c.id).where(c.agent == bindparam("agent"), c.resolved_at.is_(None)).limit(1)
 
 
 def lock(tx: Tx) -> None:
@@ -31,6 +32,11 @@ def lock(tx: Tx) -> None:
 def list_alerts(tx: Tx, agent: str | None = None, firing: bool = False, since: datetime | None = None) -> list[Alert]:
     """Return alerts, newest first. With `since`, return those that were firing at some time from then on."""
     return _read_alerts(tx, *_build_conditions(agent, firing, since))
+
+
+def has_firing(tx: Tx, agent: str) -> bool:
+    """Say whether any alert of the agent is firing."""
+    return tx.scalar(_ANY_FIRING, {"agent": agent}) is not None
 
 
 def list_silenced(tx: Tx, now: datetime) -> list[Alert]:

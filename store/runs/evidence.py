@@ -1,6 +1,7 @@
 """Reading runs for what they say about a cause: versions, models, failures and requests, round by round."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from datetime import datetime
 from typing import TypeVar
 
@@ -22,16 +23,17 @@ c = runs.c
 T = TypeVar("T")
 
 
-def list_sightings(tx: Tx, agent: str, source: str, round_id: str) -> dict[str, list[Sighting]]:
-    """Return a round's served models, by the name that was requested."""
-    query = select(c.requested_model, c.served_model, func.count(), func.min(c.started_at), func.max(c.started_at))
-    query = query.where(c.agent == agent, c.source == source, c.round_id == round_id, c.served_model != "")
-    found = defaultdict(list)
-    for requested, served, count, first_at, last_at in tx.execute(
-        query.group_by(c.requested_model, c.served_model).order_by(c.served_model)
+def list_sightings(tx: Tx, agent: str, source: str, round_ids: Sequence[str]) -> dict[str, dict[str, list[Sighting]]]:
+    """Return the served models of each of these rounds that names one, by the name that was requested."""
+    labels = (c.round_id, c.requested_model, c.served_model)
+    query = select(*labels, func.count(), func.min(c.started_at), func.max(c.started_at))
+    query = query.where(c.agent == agent, c.source == source, c.round_id.in_(round_ids), c.served_model != "")
+    found: dict[str, dict[str, list[Sighting]]] = defaultdict(lambda: defaultdict(list))
+    for round_id, requested, *sighting in tx.execute(
+        query.group_by(*labels).order_by(c.served_model, c.requested_model)
     ):
-        found[requested or ""].append(Sighting(served, count, first_at, last_at))
-    return found
+        found[round_id][requested or ""].append(Sighting(*sighting))
+    return dict(found)
 
 
 def find_lookback_start(tx: Tx, agent: str, source: str, before: datetime, count: int) -> datetime:

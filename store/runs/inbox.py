@@ -9,19 +9,31 @@ from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 import orjson
-from sqlalchemy import ColumnElement, String, bindparam, delete, func, insert, select, update
+from sqlalchemy import String, bindparam, delete, false, func, select, true, update
 
 from coalmine.core.formats import Format
 from coalmine.core.metrics import read_late_values
 from coalmine.core.run import AgentRun
 from coalmine.store.database import Tx
-from coalmine.store.sql import split_into_batches
+from coalmine.store.sql import insert_rows, split_into_batches
 from coalmine.store.tables.inbox import inbox
 from coalmine.store.tables.runs import rounds
+
+from .rounds import Round
 
 c = inbox.c
 THE_RUN = ""  # in place of a metric: all that a run has, except its verdict and scores
 GRADER_VERSIONS = Format("grader versions", dict[str, str])
+
+# These are asked for every round, and building a statement takes longer than running it.
+_OF_ROUND = (
+    c.agent == bindparam("of_agent"),
+    c.is_late.in_([true(), false()]),  # so that the index serves
+    c.source == bindparam("of_source"),
+    c.round_id == bindparam("of_round"),
+)
+_LAST_NUMBER = select(func.max(c.pk)).where(c.agent == bindparam("of_agent"))
+_GRADERS_OF_ROUND = select(c.graders.cast(String)).where(*_OF_ROUND, c.metric == THE_RUN).distinct()
 
 
 class LateEntry(NamedTuple):
@@ -52,13 +64,13 @@ def add_values(tx: Tx, agent: str, amended: Iterable[tuple[AgentRun, AgentRun]],
 
 def find_last_number(tx: Tx, agent: str) -> int:
     """Return the number of the agent's newest entry, or 0."""
-    return tx.scalar(select(func.max(c.pk)).where(c.agent == agent)) or 0
+    return tx.scalar(_LAST_NUMBER, {"of_agent": agent}) or 0
 
 
 def list_grader_versions(tx: Tx, agent: str, source: str, round_id: str) -> list[Mapping[str, str]]:
     """Return each set of configured graders' versions under which runs of a round arrived."""
-    query = select(c.graders.cast(String)).where(*_of_round(agent, source, round_id), c.metric == THE_RUN).distinct()
-    return [GRADER_VERSIONS.load(orjson.loads(text)) for text in tx.scalars(query)]
+    found = tx.scalars(_GRADERS_OF_ROUND, {"of_agent": agent, "of_source": source, "of_round": round_id})
+    return [GRADER_VERSIONS.load(orjson.loads(text)) for text in found]
 
 
 def list_late(tx: Tx, agent: str, limit: int) -> list[LateEntry]:
@@ -70,11 +82,11 @@ def list_late(tx: Tx, agent: str, limit: int) -> list[LateEntry]:
     ]
 
 
-def clear_round(tx: Tx, agent: str, source: str, round_id: str, last_seen: int) -> None:
-    """Remove the entries that a round's assessment saw. Those that came while it was being decided are now late."""
-    own = _of_round(agent, source, round_id)
-    tx.execute(delete(inbox).where(*own, c.pk <= last_seen))
-    tx.execute(update(inbox).where(*own).values(is_late=True))
+def clear_rounds(tx: Tx, assessed: Sequence[Round], last_seen: int) -> None:
+    """Remove the entries that these rounds' assessment saw. Those that came while it was being decided are now late."""
+    if rows := [{"of_agent": each.agent, "of_source": each.source, "of_round": each.id} for each in assessed]:
+        tx.execute(delete(inbox).where(*_OF_ROUND, c.pk <= last_seen), rows)
+        tx.execute(update(inbox).where(*_OF_ROUND).values(is_late=True), rows)
 
 
 def remove(tx: Tx, entries: Sequence[LateEntry]) -> None:
@@ -115,6 +127,8 @@ def _add(
     versions = GRADER_VERSIONS.stamp(graders)
     rows = [
         {
+            "agent": agent,
+            "arrived_at": now,
             "is_late": (run.source, run.round_id) in assessed,
             "source": run.source,
             "round_id": run.round_id,
@@ -126,7 +140,7 @@ def _add(
         for run, metrics in gains
         for metric in metrics
     ]
-    tx.execute(insert(inbox).values(agent=agent, arrived_at=now), rows)
+    insert_rows(tx, inbox, rows)
 
 
 def _find_assessed_rounds(tx: Tx, agent: str, wanted: set[tuple[Any, Any]]) -> set[tuple[str, str]]:
@@ -134,8 +148,3 @@ def _find_assessed_rounds(tx: Tx, agent: str, wanted: set[tuple[Any, Any]]) -> s
     query = select(r.source, r.id).where(r.agent == agent, r.source.in_({source for source, _ in wanted}), r.assessed)
     ids = sorted({round_id for _, round_id in wanted})
     return {(row.source, row.id) for some in split_into_batches(ids) for row in tx.execute(query.where(r.id.in_(some)))}
-
-
-def _of_round(agent: str, source: str, round_id: str) -> list[ColumnElement[bool]]:
-    # Both values of `is_late` are listed so that the index serves.
-    return [c.agent == agent, c.is_late.in_([False, True]), c.source == source, c.round_id == round_id]

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import Select, select, update
+from sqlalchemy import Select, bindparam, select, update
 
 from coalmine.core.run import AgentRun, Source
 from coalmine.evals.stats.totals import Totals
 from coalmine.store.database import Tx
 from coalmine.store.sql import upsert
+from coalmine.store.sums.rollups import Summand
 from coalmine.store.tables.runs import rounds
 
 c = rounds.c
@@ -78,10 +79,11 @@ def list_sources(tx: Tx) -> list[tuple[str, Source]]:
     ]
 
 
-def mark_assessed(tx: Tx, round: Round) -> None:
-    """Record that a round has been assessed."""
-    this = update(rounds).where(c.agent == round.agent, c.source == round.source, c.id == round.id)
-    tx.execute(this.values(assessed=True))
+def mark_assessed(tx: Tx, *assessed: Round) -> None:
+    """Record that these rounds have been assessed."""
+    own = (column == bindparam(f"own_{column.name}") for column in (c.agent, c.source, c.id))
+    if rows := [{"own_agent": each.agent, "own_source": each.source, "own_id": each.id} for each in assessed]:
+        tx.execute(update(rounds).where(*own).values(assessed=True), rows)
 
 
 def unmark_assessed(tx: Tx, agent: str, source: str) -> None:
@@ -99,12 +101,12 @@ def close_imported(tx: Tx, agent: str, now: datetime) -> None:
     tx.execute(update(rounds).where(c.agent == agent, c.assessed.is_(False), c.imported).values(closes_at=now))
 
 
-def extend(tx: Tx, runs: Iterable[AgentRun], closes_at: Callable[[AgentRun], datetime], imported: bool) -> None:
+def extend(tx: Tx, runs: Iterable[Summand], closes_at: Callable[[AgentRun], datetime], imported: bool) -> None:
     """Count new runs into their rounds, which begin with their first run."""
-    members: dict[tuple[Any, ...], list[AgentRun]] = defaultdict(list)
-    for run in runs:
-        members[run.agent, run.source, run.round_id].append(run)
-    rows = [_build_row(group, closes_at(group[-1]), imported) for group in members.values()]
+    members: dict[tuple[Any, ...], list[Summand]] = defaultdict(list)
+    for each in runs:
+        members[each.run.agent, each.run.source, each.run.round_id].append(each)
+    rows = [_build_row(group, closes_at(group[-1].run), imported) for group in members.values()]
     key = ["agent", "source", "id"]
     upsert(tx, rounds, rows, key=key, add=Totals._fields, lowest=["started_at"], highest=["ended_at", "closes_at"])
 
@@ -119,7 +121,8 @@ def revise(tx: Tx, before: Iterable[AgentRun], after: Iterable[AgentRun]) -> Non
             tx.execute(update(rounds).where(c.agent == agent, c.source == source, c.id == round_id).values(changes))
 
 
-def _build_row(runs: Sequence[AgentRun], closes_at: datetime, imported: bool) -> dict[str, Any]:
+def _build_row(members: Sequence[Summand], closes_at: datetime, imported: bool) -> dict[str, Any]:
+    runs = [each.run for each in members]
     first = runs[0]
     spans = [(run.started_at, timedelta(milliseconds=run.latency_ms or 0)) for run in runs if run.started_at]
     return {
@@ -132,7 +135,7 @@ def _build_row(runs: Sequence[AgentRun], closes_at: datetime, imported: bool) ->
         "rerun": first.rerun,
         "imported": imported,
         "assessed": first.source == "gate",  # gate runs never enter the baseline
-        **Totals.sum(map(Totals.from_run, runs))._asdict(),
+        **Totals.sum(each.totals for each in members)._asdict(),
     }
 
 

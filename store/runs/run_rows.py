@@ -1,6 +1,8 @@
 """Turning a run into its two rows, figures and contents, and back."""
 
 from collections.abc import Mapping
+from functools import lru_cache
+from operator import attrgetter
 from typing import Any
 
 from typing_extensions import TypedDict
@@ -13,6 +15,8 @@ from coalmine.store.tables.runs import runs
 
 FIGURES = [name for name in AgentRun.__dataclass_fields__ if name in runs.c and name != "grades"]
 WORDS = ("input", "history", "final_answer", "error", "metadata")
+_get_figures = attrgetter(*FIGURES)
+_make_grade = lru_cache(maxsize=256, typed=True)(Grade)  # most runs have the same few
 
 
 class Contents(TypedDict, total=False):
@@ -35,7 +39,9 @@ CONTENTS = Format("run contents", Contents)
 
 def extract_figures(run: AgentRun) -> dict[str, Any]:
     """Return the columns of a run's row in `runs`."""
-    return {name: getattr(run, name) for name in FIGURES} | extract_late_figures(run) | {"outline": make_outline(run)}
+    figures = dict(zip(FIGURES, _get_figures(run), strict=True))
+    figures.update(extract_late_figures(run), outline=make_outline(run))
+    return figures
 
 
 def extract_late_figures(run: AgentRun) -> dict[str, Any]:
@@ -71,19 +77,21 @@ def rebuild_run(row: Mapping[Any, Any]) -> AgentRun:
 
     The row has a `contents` column if the query asked for it and retention has not removed them.
     """
+    fields = {name: value for name in FIGURES if (value := row[name]) is not None}
     contents = CONTENTS.upgrade(row["contents"]) if row.get("contents") else {}
     reasons = contents.get("reasons", {})
-    return AgentRun(
-        **{name: row[name] for name in FIGURES},
-        **{name: contents[name] for name in WORDS if contents.get(name) not in (None, [])},
-        tool_calls=tuple(ToolCall(**call) for call in contents.get("tool_calls", ())),
-        model_calls=tuple(CallUsage(**call) for call in contents.get("model_calls", ())),
-        conversation=tuple(
-            {"role": role, "content": text} for turn in contents.get("conversation", ()) for role, text in turn.items()
-        ),
-        retrieved=tuple(contents.get("retrieved", ())),
-        grades={
-            name: Grade(outcome, score, reasons.get(name, ""), version)
-            for name, (outcome, score, version) in row["grades"].items()
-        },
-    )
+    fields["grades"] = {
+        name: _make_grade(outcome, score, reasons.get(name, ""), version)
+        for name, (outcome, score, version) in row["grades"].items()
+    }
+    return AgentRun.from_fields(fields | _rebuild_words(contents) if contents else fields)
+
+
+def _rebuild_words(contents: Mapping[str, Any]) -> dict[str, Any]:
+    turns = contents.get("conversation", ())
+    return {name: contents[name] for name in WORDS if contents.get(name) not in (None, [])} | {
+        "tool_calls": tuple(ToolCall(**call) for call in contents.get("tool_calls", ())),
+        "model_calls": tuple(CallUsage(**call) for call in contents.get("model_calls", ())),
+        "conversation": tuple({"role": role, "content": text} for turn in turns for role, text in turn.items()),
+        "retrieved": tuple(contents.get("retrieved", ())),
+    }

@@ -4,16 +4,18 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
+from functools import cache
 from itertools import islice
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Select, bindparam, insert, select, tuple_, update
+from sqlalchemy import ColumnElement, Select, bindparam, select, tuple_, update
 
 from coalmine.core.grade import Grade
 from coalmine.core.run import AgentRun, Label
 from coalmine.evals.failures.faults import has_failed
+from coalmine.evals.stats.totals import Totals
 from coalmine.store.database import Store, Tx
-from coalmine.store.sql import lock_agent, split_into_batches
+from coalmine.store.sql import insert_rows, lock_agent, split_into_batches
 from coalmine.store.sums import counters, rollups, spending
 from coalmine.store.tables.runs import run_contents, runs
 
@@ -23,6 +25,7 @@ from .run_rows import extract_contents, extract_figures, extract_late_figures, r
 c = runs.c
 BATCH = 1000
 MOST_REMARKS = 50  # under one key
+_KEYS = select(c.id, c.pk).where(c.agent == bindparam("agent"), c.id.in_(bindparam("ids")))
 
 
 def add(
@@ -120,9 +123,11 @@ def select_runs(contents: bool = True) -> Select[Any]:
     return select(runs, run_contents.c.contents).outerjoin(run_contents) if contents else select(runs)
 
 
-def fetch(tx: Tx, query: Select[Any]) -> list[AgentRun]:
+def fetch(tx: Tx, query: Select[Any], **parameters: Any) -> list[AgentRun]:
     """Execute a query that began with `select_runs`, and return its runs."""
-    return [rebuild_run(row) for row in tx.execute(query).mappings()]
+    result = tx.execute(query, parameters)
+    names = list(result.keys())
+    return [rebuild_run(dict(zip(names, row, strict=True))) for row in result.all()]
 
 
 def get(tx: Tx, agent: str, run_id: str) -> AgentRun | None:
@@ -138,8 +143,13 @@ def list_by_id(tx: Tx, agent: str, run_ids: Sequence[str]) -> list[AgentRun]:
 
 def find_known_ids(tx: Tx, agent: str, run_ids: Sequence[str]) -> set[str]:
     """Return those of these ids that are stored."""
-    queries = (select(c.id).where(c.agent == agent, c.id.in_(ids)) for ids in split_into_batches(run_ids, BATCH))
-    return {found for query in queries for found in tx.scalars(query)}
+    return set(_find_keys(tx, agent, run_ids))
+
+
+def _find_keys(tx: Tx, agent: str, run_ids: Sequence[str]) -> dict[str, int]:
+    """Return the key of each stored run among these, by its id."""
+    found = (tx.execute(_KEYS, {"agent": agent, "ids": ids}).all() for ids in split_into_batches(run_ids, BATCH))
+    return {run_id: key for rows in found for run_id, key in rows}
 
 
 def list_of_round(tx: Tx, agent: str, source: str, round_id: str, *, contents: bool = False) -> list[AgentRun]:
@@ -147,8 +157,13 @@ def list_of_round(tx: Tx, agent: str, source: str, round_id: str, *, contents: b
 
     Without `contents`, runs lack their input, calls, answer, error, metadata and the grades' reasons.
     """
-    query = select_runs(contents).where(c.agent == agent, c.source == source, c.round_id == round_id)
-    return fetch(tx, query.order_by(c.pk))
+    return fetch(tx, _select_round(contents), agent=agent, source=source, round_id=round_id)
+
+
+@cache  # building the statement takes longer than running it
+def _select_round(contents: bool) -> Select[Any]:
+    own = (column == bindparam(column.name) for column in (c.agent, c.source, c.round_id))
+    return select_runs(contents).where(*own).order_by(c.pk)
 
 
 def list_newest(tx: Tx, agent: str, source: str, limit: int = 1, *, contents: bool = False) -> list[AgentRun]:
@@ -192,23 +207,30 @@ def _add_batch(
         if run.id not in seen:
             new.append(run)
         seen.add(str(run.id))
-    if new:
-        imported = origin == "imported"
-        versioned = list(zip(new, model_versions.name_versions(tx, agent, new), strict=True))
-        rows = [
-            extract_figures(run) | {"model_version": name, "imported": imported, "failure_kind": kind}
-            for (run, name), kind in zip(versioned, failure_kinds.assign(tx, agent, new), strict=True)
-        ]
-        keys = {row.id: row.pk for row in tx.execute(insert(runs).returning(c.id, c.pk), rows)}
-        texts = [{"run": keys[run.id], "started_at": run.started_at, "contents": extract_contents(run)} for run in new]
-        tx.execute(insert(run_contents), texts)
-        rounds.extend(tx, new, closes_at, imported)
-        rollups.apply(tx, versioned)
-        if origin != "charged":
-            spending.charge_runs(tx, new, origin)
-        if not imported:
-            counters.count_runs(tx, new)
+    if not new:
+        return []
+    imported = origin == "imported"
+    versions = model_versions.name_versions(tx, agent, new)
+    _insert(tx, agent, new, versions, imported)
+    summands = list(map(rollups.Summand, new, versions, map(Totals.from_run, new)))
+    rounds.extend(tx, summands, closes_at, imported)
+    rollups.add(tx, summands)
+    if origin != "charged":
+        spending.charge_runs(tx, new, origin)
+    if not imported:
+        counters.count_runs(tx, new)
     return new
+
+
+def _insert(tx: Tx, agent: str, new: Sequence[AgentRun], versions: Sequence[str], imported: bool) -> None:
+    """Write each run's two rows."""
+    rows = list(map(extract_figures, new))
+    for row, version, kind in zip(rows, versions, failure_kinds.assign(tx, agent, new), strict=True):
+        row.update(model_version=version, imported=imported, failure_kind=kind)
+    insert_rows(tx, runs, rows)
+    keys = _find_keys(tx, agent, [str(run.id) for run in new])
+    texts = [{"run": keys[str(run.id)], "started_at": run.started_at, "contents": extract_contents(run)} for run in new]
+    insert_rows(tx, run_contents, texts)
 
 
 def _give_kinds(tx: Tx, agent: str, stored: Mapping[int, AgentRun]) -> None:

@@ -1,10 +1,11 @@
 """Writing the hourly and daily sums. `trends` reads them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from itertools import chain, repeat
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import chain
 from math import ceil, log
-from typing import Any
+from typing import Any, NamedTuple
 
 from coalmine.core.grade import JUDGE_REVIEW
 from coalmine.core.run import AgentRun
@@ -23,34 +24,51 @@ TALLY_LABELS = ("kind", "name", "item")
 
 CellKey = tuple[Any, ...]
 
+_hash_labels = lru_cache(maxsize=4096)(hash_to_number)  # the same few come back in every hour
+_ONE = Tally(1)
+_BY_OUTCOME = {"pass": Tally(n=1, hits=1), "fail": Tally(n=1), "ungraded": Tally(missing=1)}
+_UNTIMED = {False: Tally(n=1, missing=1), True: Tally(n=1, hits=1, missing=1)}  # by whether the call failed
+
+
+class Summand(NamedTuple):
+    """A run, as it enters the sums or leaves them."""
+
+    run: AgentRun
+    model_version: str
+    totals: Totals  # the run's own
+    is_removed: bool = False
+
 
 def apply(tx: Tx, runs: Iterable[tuple[AgentRun, str]], without: Iterable[tuple[AgentRun, str]] = ()) -> None:
     """Add runs, each with its model version, to the sums, and take out those in `without`."""
-    totals: dict[CellKey, list[Totals]] = defaultdict(list)
-    times: dict[CellKey, list[float]] = defaultdict(list)
+    added = (Summand(run, version, Totals.from_run(run)) for run, version in runs)
+    removed = (Summand(run, version, Totals.from_run(run).negate(), is_removed=True) for run, version in without)
+    add(tx, chain(added, removed))
+
+
+def add(tx: Tx, summands: Iterable[Summand]) -> None:
+    """Add these to the sums of their hours and days."""
+    totals: dict[CellKey, list[tuple[Totals, float]]] = defaultdict(list)  # each with its run's time
     counts: dict[CellKey, list[Tally]] = defaultdict(list)
-    for (run, model_version), is_removed in chain(zip(runs, repeat(False)), zip(without, repeat(True))):
+    for run, model_version, own_totals, is_removed in summands:
         assert run.started_at is not None
         at = run.started_at.timestamp()
+        hour, day = _find_cells(run, at)
         case_hash = "" if run.source == "traffic" else run.case_hash or ""
         labels = (run.case_key, case_hash, run.version or "", model_version, run.rerun)
-        own_totals = Totals.from_run(run)
-        if is_removed:
-            own_totals = own_totals.negate()
-        cells = [(run.agent, run.source, seconds, int(at) // seconds * seconds) for seconds in (HOUR, DAY)]
-        for cell in cells:
-            totals[cell + labels].append(own_totals)
-            times[cell + labels].append(at)
+        totals[hour + labels].append((own_totals, at))
+        totals[day + labels].append((own_totals, at))
         for names, tally in list_tallies(run):
-            for cell in cells:
-                counts[cell + names].append(tally.negate() if is_removed else tally)
+            signed = tally.negate() if is_removed else tally
+            counts[hour + names].append(signed)
+            counts[day + names].append(signed)
             if len(counts) >= MOST_TALLIES_HELD:
                 _add_tallies(tx, counts)
                 counts.clear()
-    rows = [
-        _build_row(key, ROLLUP_LABELS, parts) | {"first_at": min(times[key]), "last_at": max(times[key])}
-        for key, parts in totals.items()
-    ]
+    rows = []
+    for key, timed in totals.items():
+        parts, times = zip(*timed, strict=True)
+        rows.append(_build_row(key, ROLLUP_LABELS, parts) | {"first_at": min(times), "last_at": max(times)})
     upsert(tx, rollups, rows, add=Totals._fields, lowest=["first_at"], highest=["last_at"])
     _add_tallies(tx, counts)
 
@@ -60,10 +78,14 @@ def count_failures(tx: Tx, failed: Iterable[tuple[AgentRun, int]]) -> None:
     counts: dict[CellKey, list[Tally]] = defaultdict(list)
     for run, number in failed:
         if run.started_at and not run.rerun:
-            for seconds in (HOUR, DAY):
-                start = int(run.started_at.timestamp()) // seconds * seconds
-                counts[run.agent, run.source, seconds, start, "failure", str(number), ""].append(Tally(1))
+            for cell in _find_cells(run, run.started_at.timestamp()):
+                counts[*cell, "failure", str(number), ""].append(_ONE)
     _add_tallies(tx, counts)
+
+
+def _find_cells(run: AgentRun, at: float) -> tuple[CellKey, CellKey]:
+    """Return the values of `CELL` for the hour and the day in which a run began."""
+    return (run.agent, run.source, HOUR, int(at) // HOUR * HOUR), (run.agent, run.source, DAY, int(at) // DAY * DAY)
 
 
 def _add_tallies(tx: Tx, counts: dict[CellKey, list[Tally]]) -> None:
@@ -77,27 +99,19 @@ def list_tallies(run: AgentRun) -> Iterator[tuple[CellKey, Tally]]:
         return
     for name, grade in run.grades.items():
         if name != JUDGE_REVIEW:
-            graded = grade.outcome != "ungraded"
-            yield ("grader", name, ""), Tally(n=int(graded), hits=int(grade.outcome == "pass"), missing=int(not graded))
+            yield ("grader", name, ""), _BY_OUTCOME[grade.outcome]
     for name, score in run.scores.items():
         yield ("score", name, run.case_key), Tally(1, score)
     for call in run.tool_calls:
-        latency = call.latency_ms or 0.0
-        yield (
-            ("tool", call.name, ""),
-            Tally(
-                n=1, hits=int(bool(call.error)), missing=int(call.latency_ms is None), total=latency, squares=latency**2
-            ),
-        )
+        latency, failed = call.latency_ms, bool(call.error)
+        tally = _UNTIMED[failed] if latency is None else Tally(1, int(failed), 0, latency, latency**2)
+        yield ("tool", call.name, ""), tally
     if run.latency_ms is not None:
         bucket = ceil(log(max(run.latency_ms, 1), LATENCY_RATIO))
-        yield ("latency", str(bucket), ""), Tally(1)
+        yield ("latency", str(bucket), ""), _ONE
 
 
-def _build_row(key: CellKey, labels: tuple[str, ...], parts: list[Totals] | list[Tally]) -> dict[str, Any]:
-    sums = map(sum, zip(*parts, strict=True))
-    return {
-        **dict(zip(CELL + labels, key, strict=True)),
-        "cell": hash_to_number(*key[len(CELL) :]),
-        **dict(zip(parts[0]._fields, sums, strict=True)),
-    }
+def _build_row(key: CellKey, labels: tuple[str, ...], parts: Sequence[Totals] | Sequence[Tally]) -> dict[str, Any]:
+    sums = parts[0] if len(parts) == 1 else map(sum, zip(*parts, strict=True))
+    names = (*CELL, *labels, "cell", *parts[0]._fields)
+    return dict(zip(names, (*key, _hash_labels(*key[len(CELL) :]), *sums), strict=True))
