@@ -1,4 +1,6 @@
+import gc
 import os
+import shutil
 
 import pytest
 import yaml
@@ -15,6 +17,14 @@ def pytest_addoption(parser):
     parser.addoption("--kills", type=int, default=20, help="how often the fault test kills each process")
 
 
+def pytest_configure():
+    gc.set_threshold(50_000)  # as the command does
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the libraries' objects are never freed, so the collector need not scan them
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield
@@ -29,18 +39,51 @@ def _no_settings_from_outside(monkeypatch):
         monkeypatch.delenv(name)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _no_needless_work(tmp_path_factory):
+    """Spares the tests two costs that none of them can observe."""
+    from coalmine.store import database
+
+    with pytest.MonkeyPatch.context() as patch:
+        # Every new httpx client would read all public certificate authorities, and no test leaves this machine.
+        patch.delenv("SSL_CERT_FILE", raising=False)
+        patch.setenv("SSL_CERT_DIR", str(tmp_path_factory.mktemp("authorities")))
+        # Waiting for the disk guards against a power cut only. Commands, being other processes, still wait.
+        patch.setattr(database, "_PRAGMAS", (*database._PRAGMAS, "synchronous=OFF"))
+        yield
+
+
 @pytest.fixture(scope="session")
 def postgres():
     with Postgres() as server:
         yield server
 
 
+def _create_tables(url):
+    from coalmine.store.database import Store
+
+    Store(url).close()
+    return url
+
+
+@pytest.fixture(scope="session")
+def sqlite_template(tmp_path_factory):
+    path = tmp_path_factory.mktemp("template") / "coalmine.db"
+    _create_tables(f"sqlite:///{path}")
+    return path
+
+
+@pytest.fixture(scope="session")
+def postgres_template(postgres):
+    return _create_tables(postgres.new_database())
+
+
 @pytest.fixture(params=["sqlite", "postgresql"])
-def database(request, tmp_path):
-    """The URL of an empty database. A test that asks for it runs on both kinds."""
+def database(request, tmp_path, sqlite_template):
+    """The URL of a database that has its tables and no rows. A test that asks for it runs on both kinds."""
     if request.param == "sqlite":
-        return f"sqlite:///{tmp_path}/coalmine.db"
-    return request.getfixturevalue("postgres").new_database()
+        return f"sqlite:///{shutil.copy(sqlite_template, tmp_path)}"
+    return request.getfixturevalue("postgres").new_database(like=request.getfixturevalue("postgres_template"))
 
 
 @pytest.fixture
@@ -58,7 +101,7 @@ def clock():
 
 
 @pytest.fixture
-def make_monitor(tmp_path, clock):
+def make_monitor(tmp_path, clock, sqlite_template):
     """Writes `coalmine.yaml` with these keys, and `files` beside it, and opens a monitor on the test's clock.
 
     A file's contents are text, or values to be written as YAML. Pass `database=database` to run on both kinds.
@@ -71,7 +114,10 @@ def make_monitor(tmp_path, clock):
     def make(files=None, complete=None, **keys):
         for name, contents in {"coalmine.yaml": {"agents": {"travel": {}}} | keys, **(files or {})}.items():
             (tmp_path / name).write_text(contents if isinstance(contents, str) else yaml.safe_dump(contents), "utf-8")
-        opened.append(Monitor(load_config(tmp_path / "coalmine.yaml"), now=clock, complete=complete))
+        config, usual = load_config(tmp_path / "coalmine.yaml"), tmp_path / "coalmine.db"
+        if config.database_url == f"sqlite:///{usual}" and not usual.exists():
+            shutil.copy(sqlite_template, usual)
+        opened.append(Monitor(config, now=clock, complete=complete))
         return opened[-1]
 
     yield make

@@ -24,7 +24,7 @@ from coalmine.store.alerting import alerts, outbox
 from coalmine.store.database import Store
 from coalmine.store.runs import rounds
 
-pytestmark = pytest.mark.timeout(7200)  # each wait has its own limit, and --kills can be large
+pytestmark = [pytest.mark.long, pytest.mark.timeout(7200)]  # each wait has its own limit, and --kills can be large
 
 
 class Sender(threading.Thread):

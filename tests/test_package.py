@@ -49,5 +49,5 @@ def test_a_project_with_its_own_app_and_evals_packages_works(installed, tmp_path
         "import coalmine\n\ndef installed_in(run, case):\n    return 1, coalmine.__path__[0]\n"
     )
     env = {"PYTHONPATH": str(installed)}
-    assert "pass rate 100.0%" in coalmine(tmp_path, "run", env=env).stdout
-    assert coalmine(tmp_path, "export", env=env).stdout.count(str(installed / "coalmine")) == 3
+    assert "pass rate 100.0%" in coalmine(tmp_path, "run", env=env, fresh=True).stdout
+    assert coalmine(tmp_path, "export", env=env, fresh=True).stdout.count(str(installed / "coalmine")) == 3

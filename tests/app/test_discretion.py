@@ -11,6 +11,8 @@ from programs import coalmine, free_port, program, serving, wait_for
 from provider import Provider, Reply
 from receivers import Receiver
 
+pytestmark = pytest.mark.long
+
 NAMES = "COALMINE_TOKEN COALMINE_INGEST_TOKEN JUDGE_KEY PROBE_KEY MODEL_KEY AGENT_HEADER HOOK CHAT HEARTBEAT"
 KEYS = {name: f"hush{number}Zq7vLm2Xw9" for number, name in enumerate(NAMES.split())}
 
@@ -62,7 +64,7 @@ def used(tmp_path_factory):
             return next((each for each in hook.received if each["commonLabels"]["severity"] == "page"), None)
 
         model_keys = {KEYS[name] for name in ("JUDGE_KEY", "PROBE_KEY", "MODEL_KEY")}
-        with serving(folder, env=env) as server:
+        with serving(folder, env=env, fresh=True) as server:
             wait_for(lambda: keys_seen() == model_keys, "the agent, the judge and the probe to call the provider")
             agent.broken, provider.script, answered = True, [refuse_and_quote_the_key], len(provider.requests)
             wait_for(lambda: keys_seen(answered) == model_keys and find_page(), "refusals and a page")
@@ -72,7 +74,7 @@ def used(tmp_path_factory):
             server.terminate()
             server.wait(120)
         for command in (["alerts", "test"], ["status", "--json"], ["export"]):
-            result = coalmine(folder, *command, env=env)
+            result = coalmine(folder, *command, env=env, fresh=True)
             shown[" ".join(command)] = result.stdout + result.stderr
     return SimpleNamespace(
         shown=shown | {"messages": str(hook.received), "dashboard": browsed.text},

@@ -1,7 +1,10 @@
 import httpx
+import pytest
 from deployment import BreakableAgent, alertmanager
 from programs import free_port, serving, wait_for
 from receivers import Mailbox, Receiver
+
+pytestmark = pytest.mark.long
 
 
 def test_a_page_arrives_although_its_receivers_were_down_and_the_monitor_was_killed(tmp_path):

@@ -47,6 +47,7 @@ def test_the_images_build_context_holds_every_package():
     assert {file.parent.name for file in ROOT.glob("*/__init__.py")} <= kept
 
 
+@pytest.mark.long
 def test_the_services_commands_carry_an_alert_as_plain_processes(services, tmp_path, postgres):
     ports = {"coalmine": (8450, free_port()), "prometheus": (9090, free_port()), "alertmanager": (9093, free_port())}
     programs = {"coalmine": COALMINE, "worker": COALMINE, "prometheus": [program("prometheus")]}
@@ -69,7 +70,7 @@ def test_the_services_commands_carry_an_alert_as_plain_processes(services, tmp_p
             env = {key: replaced(value, local) for key, value in service.get("environment", {}).items()}
             env["TMPDIR"] = str(tmp_path)
             command = [*programs[name], *(replaced(word, local) for word in service["command"])]
-            processes.enter_context(running(command, tmp_path, env))
+            processes.enter_context(running(command, tmp_path, env, fresh=True))
             check = [replaced(word, local) for word in service["healthcheck"]["test"][1:]]
             wait_for(lambda check=check, env=env: passes(check, env), f"{name}'s health check")
 

@@ -11,6 +11,8 @@ from programs import free_port, program, serving, wait_for
 from provider import Provider
 from receivers import Receiver
 
+pytestmark = pytest.mark.long
+
 TOKEN = "token-of-the-test"
 DASHBOARD = json.loads((ROOT / "deploy/grafana/dashboards/coalmine.json").read_text())
 

@@ -76,7 +76,9 @@ def test_a_database_from_a_newer_release_is_refused_and_left_alone(store, databa
         assert tx.scalar(text(f"SELECT version_num FROM {VERSION_TABLE}")) == "9999"
 
 
-def test_processes_that_start_at_once_all_open_a_new_database(database, tmp_path):
+@pytest.mark.parametrize("kind", ["sqlite", "postgresql"])
+def test_processes_that_start_at_once_all_open_a_new_database(kind, tmp_path, request):
+    database = "sqlite:///new.db" if kind == "sqlite" else request.getfixturevalue("postgres").new_database()
     (tmp_path / "coalmine.yaml").write_text(f"agents: {{a: }}\ndatabase: {database}")
     with ThreadPoolExecutor(3) as pool:
         results = list(pool.map(lambda _: coalmine(tmp_path, "export"), range(3)))

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from uuid import uuid4
 
+import psycopg
 from programs import free_port, program, running, wait_for
 
 
@@ -23,6 +24,7 @@ class Postgres:
         with (self.folder / "data/postgresql.conf").open("a") as settings:
             settings.write(f"port = {self.port}\nlisten_addresses = '127.0.0.1'\nunix_socket_directories = ''\n")
             settings.write(f"fsync = {durable}\nmax_connections = 200\ntimezone = 'Asia/Kathmandu'\n")
+            settings.write(f"autovacuum = {durable}\n")  # it would visit every past test's database once a minute
 
     def __enter__(self):
         self.start()
@@ -44,11 +46,12 @@ class Postgres:
         """As in a crash: the next start recovers from the write-ahead log."""
         self._run("pg_ctl", "stop", "--pgdata=data", "--mode=immediate", "--wait")
 
-    def new_database(self):
-        """The URL of an empty database."""
-        name = f"test_{uuid4().hex}"
-        self._run("createdb", "--host=127.0.0.1", f"--port={self.port}", "--username=coalmine", name)
-        return f"postgresql://coalmine@127.0.0.1:{self.port}/{name}"
+    def new_database(self, like="template1"):
+        """The URL of an empty database, or of a copy of the one whose URL is `like`."""
+        server, name = f"postgresql://coalmine@127.0.0.1:{self.port}", f"test_{uuid4().hex}"
+        with psycopg.connect(f"{server}/postgres", autocommit=True) as admin:
+            admin.execute(f"CREATE DATABASE {name} TEMPLATE {like.rpartition('/')[2]}")
+        return f"{server}/{name}"
 
     @contextmanager
     def pooled(self, url):

@@ -13,6 +13,7 @@ from pathlib import Path
 import httpx
 import psutil
 import pytest
+from forks import Fork
 
 COALMINE = [sys.executable, "-m", "coalmine"]
 PATIENCE = 120
@@ -50,27 +51,44 @@ def environment(**extra):
     return inherited | extra
 
 
-def coalmine(folder, *arguments, env=None, stdin=None):
-    """Run one command to its end."""
-    command = [*COALMINE, *map(str, arguments)]
-    return subprocess.run(
-        command, cwd=folder, env=environment(**env or {}), input=stdin, text=True, capture_output=True, timeout=280
-    )
+def coalmine(folder, *arguments, env=None, stdin=None, fresh=False):
+    """Run one command to its end. It is a fork, unless it must start a `fresh` interpreter."""
+    env = environment(**env or {})
+    if fresh:
+        command = [*COALMINE, *map(str, arguments)]
+        return subprocess.run(command, cwd=folder, env=env, input=stdin, text=True, capture_output=True, timeout=280)
+    with tempfile.TemporaryDirectory() as aside:
+        given, out, err = (Path(aside, name) for name in ("stdin", "stdout", "stderr"))
+        given.write_text(stdin or "")
+        with _ending(Fork(arguments, folder, env, given, out, err)) as process:
+            return subprocess.CompletedProcess(process.args, process.wait(280), out.read_text(), err.read_text())
 
 
 @contextmanager
-def running(command, folder, env=None):
-    """A process that is ended, with its children, when the block ends. Its output goes to the file `process.log`."""
+def running(command, folder, env=None, fresh=False):
+    """A process that is ended, with its children, when the block ends. Its output goes to the file `process.log`.
+
+    A command of Coalmine's is a fork, unless it must start a `fresh` interpreter.
+    """
+    command, env = list(map(str, command)), environment(**env or {})
     with tempfile.NamedTemporaryFile("w", dir=folder, prefix="process-", suffix=".log", delete=False) as log:
-        process = subprocess.Popen(
-            list(map(str, command)), cwd=folder, env=environment(**env or {}), stdout=log, stderr=subprocess.STDOUT
-        )
+        if command[: len(COALMINE)] == COALMINE and not fresh:
+            process = Fork(command[len(COALMINE) :], folder, env, os.devnull, log.name, log.name)
+        else:
+            process = subprocess.Popen(command, cwd=folder, env=env, stdout=log, stderr=subprocess.STDOUT)
     process.log = Path(log.name)
     try:
-        yield process
+        with _ending(process):
+            yield process
     except BaseException:
         print(process.log.read_text()[-4000:])
         raise
+
+
+@contextmanager
+def _ending(process):
+    try:
+        yield process
     finally:
         if process.poll() is None:
             with suppress(psutil.NoSuchProcess):
@@ -81,10 +99,10 @@ def running(command, folder, env=None):
 
 
 @contextmanager
-def serving(folder, port=None, env=None):
+def serving(folder, port=None, env=None, fresh=False):
     """`coalmine serve`, once it is healthy, with its address as `process.url`."""
     port = port or free_port()
-    with running([*COALMINE, "serve", "--port", port], folder, env) as process:
+    with running([*COALMINE, "serve", "--port", port], folder, env, fresh) as process:
         process.url = f"http://127.0.0.1:{port}"
 
         def healthy():

@@ -47,7 +47,7 @@ def test_grade_gives_pass_k_warns_of_unknown_cases_and_shows_escape_codes_as_tex
     wrong = {"task_id": "case-0", "scores": {"reward": 1}, "error": "\x1b[2Jcleared café"}
     right = {"task_id": "case-0", "scores": {"reward": 1}, "tool_calls": BOOKED}
     file = write_lines(project / "runs.jsonl", [wrong, right, {"task_id": "typo"}])
-    result = coalmine(project, "grade", file, env={"PYTHONIOENCODING": "ascii"})
+    result = coalmine(project, "grade", file, env={"PYTHONIOENCODING": "ascii"}, fresh=True)
     assert result.returncode == 0
     assert "\\x1b[2Jcleared caf\\xe9" in result.stdout
     assert "pass^1 to pass^2 of passed: 0.500 0.000 (n=1 cases)" in result.stdout

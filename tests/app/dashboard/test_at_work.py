@@ -23,6 +23,8 @@ from coalmine.monitor.judge.judge_drift import judge_anchors
 from coalmine.monitor.project.context import Monitor
 from coalmine.store.sums import spending
 
+pytestmark = pytest.mark.long
+
 REASON = "The agent promised a refund that the policy does not allow."
 CANARIES = {"golden": "golden.yaml", "schedule": "1h"}
 OVERFLOWING = """() => [...document.querySelectorAll('.cm.table, [data-testid=stMain]')]

@@ -2,11 +2,14 @@
 
 import subprocess
 
+import pytest
 import yaml
 from browser import browsing, go, settle
 from playwright.sync_api import expect
 from programs import environment, free_port, program, serving
 from proxy import proxying
+
+pytestmark = pytest.mark.long
 
 
 def log_in(page, token):

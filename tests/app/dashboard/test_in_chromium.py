@@ -24,6 +24,8 @@ from coalmine.monitor.intake.records import ingest
 from coalmine.monitor.project.context import Monitor
 from coalmine.store.runs import runs
 
+pytestmark = pytest.mark.long
+
 BY_AGENT = ("Versions", "Cases", "Runs", "Judge", "Cost and speed")
 
 
