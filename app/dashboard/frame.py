@@ -1,6 +1,7 @@
 """What all dashboard pages share: the navigation, the style and the display of errors."""
 
 from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Literal
 
@@ -9,6 +10,7 @@ import streamlit as st
 from coalmine.app.display import colours, html
 from coalmine.app.server.login import COOKIE, LOGOUT_PATH
 from coalmine.collectors.files.json_values import clean_text
+from coalmine.core.words import format_duration
 from coalmine.monitor.project.context import Monitor
 
 from . import parts
@@ -65,10 +67,25 @@ def show(monitor: Monitor) -> None:
     st.html(f"<style>{html.STYLE}{STYLE}{swatches}</style>")
     if monitor.config.simulated:
         parts.show("simulated")
+        if _is_in_the_past(monitor):
+            st.fragment(_show_progress, run_every=2)(monitor)
     if COOKIE in st.context.cookies:
         parts.show("log_out", LOGOUT_PATH)
     with parts.show_faults():
         page.run()
+
+
+def _is_in_the_past(monitor: Monitor) -> bool:
+    """Say whether the monitor's clock is the demo's, on its way through the history."""
+    return datetime.now(UTC) - monitor.now() > timedelta(seconds=30)
+
+
+def _show_progress(monitor: Monitor) -> None:
+    """Say how far the demo's history has come, and draw the whole page anew when it has reached the present."""
+    if not _is_in_the_past(monitor):
+        st.rerun()
+    left = format_duration(datetime.now(UTC) - monitor.now())
+    parts.show("note", f"The history is still being simulated, with {left} to go. This page follows it.", "info")
 
 
 def _list_in_menu(path: str) -> Literal["visible", "hidden"]:

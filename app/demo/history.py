@@ -1,11 +1,12 @@
 """The demo's two weeks of history, made quickly by the real rounds, probes and detectors on a simulated clock."""
 
-from collections.abc import Callable
+from collections.abc import Generator
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import cache
 from pathlib import Path
 from random import Random
+from typing import NamedTuple
 
 import orjson
 
@@ -28,6 +29,13 @@ HOUR = timedelta(hours=1)
 BUSY = ROUND_HOURS * HOUR - timedelta(minutes=1)  # customers come until just before the next round
 
 
+class Moment(NamedTuple):
+    """How far the history has come, and the config that holds there."""
+
+    time: datetime
+    config: Config
+
+
 class _Clock:
     """A clock that moves on a little each time it is read, so that later events have later times."""
 
@@ -39,8 +47,8 @@ class _Clock:
         return self.time
 
 
-def simulate_history(folder: Path, end: datetime, api_base: str, advance: Callable[[int], None]) -> None:
-    """Fill the folder's database with the hours up to `end`, the last round's time.
+def simulate_history(folder: Path, end: datetime, api_base: str) -> Generator[Moment, None, None]:
+    """Fill the folder's database with the hours up to `end`, the last round's time, and yield after each round's hours.
 
     Nothing is sent to `api_base`. It is needed because a probe's history belongs to its endpoint.
     """
@@ -71,7 +79,7 @@ def simulate_history(folder: Path, end: datetime, api_base: str, advance: Callab
                 clock.time = slot + BUSY
                 ingest(monitor, serve_customers(monitor, count_customers(hour), BUSY, dice))
                 judge_traffic(monitor)
-                advance(ROUND_HOURS)
+                yield Moment(clock.time, monitor.config)
         for task in scheduled:  # or the live monitor would begin by doing them again
             finish_slot(monitor.store, task.name, slot)
     finally:

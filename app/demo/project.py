@@ -1,6 +1,5 @@
 """The demo's folder: a Coalmine project like any other."""
 
-import shutil
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +47,9 @@ def format_heading(is_simulated: bool) -> str:
 def write_project(folder: Path, settings: Settings) -> Config:
     """Write the config, the cases and the tools into the folder, and return the parsed config."""
     for name in ("golden.yaml", "tools.yaml"):
-        shutil.copyfile(Path(__file__).with_name(name), folder / name)
+        contents = Path(__file__).with_name(name).read_bytes()
+        if not (folder / name).exists() or (folder / name).read_bytes() != contents:  # a page may be reading it
+            (folder / name).write_bytes(contents)
     text = f"{format_heading('simulated' in settings)}\n{yaml.safe_dump(settings, sort_keys=False)}"
     (folder / "coalmine.yaml").write_text(text, encoding="utf-8")
     return parse_config(settings, folder)

@@ -5,6 +5,8 @@ import gc
 import logging
 import signal
 import socket
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 
 import uvicorn
 
@@ -36,8 +38,12 @@ def listen(host: str, port: int) -> socket.socket:
         raise InputError(f"cannot listen on {host}, port {port}: {error.strerror}") from None
 
 
-def serve(monitor: Monitor, listener: socket.socket) -> None:
-    """Run the scheduler and the server until SIGTERM or Ctrl-C."""
+def serve(
+    monitor: Monitor,
+    listener: socket.socket,
+    run: Callable[[Scheduler], AbstractContextManager[object]] = lambda scheduler: scheduler,
+) -> None:
+    """Run the scheduler and the server until SIGTERM or Ctrl-C. The demo passes `run` to start the scheduler later."""
     host, port = listener.getsockname()[:2]
     scheduler = Scheduler(monitor)
     app = guard(create_api(monitor, scheduler, with_dashboard=True), monitor.config.public_url)
@@ -66,7 +72,7 @@ def serve(monitor: Monitor, listener: socket.socket) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, stop)
     gc.freeze()  # the libraries' objects are never freed, and scanning them costs a tenth of the time of intake
-    with scheduler:
+    with run(scheduler):
         log.info("serving", extra={"url": _format_url(host, port)})
         server.run([listener])
     log.info("stopped")

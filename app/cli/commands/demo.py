@@ -3,8 +3,8 @@
 import os
 import signal
 import sys
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -34,21 +34,27 @@ def demo(
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the temporary folder is removed
 
     from coalmine.app.cli.logs import start_logging
-    from coalmine.app.demo import live, story
+    from coalmine.app.demo import live, simulation, story
     from coalmine.app.server import serve as server
 
-    def show_progress() -> AbstractContextManager[Callable[[int], None]]:
-        warn(f"Simulating {story.DAYS} days of a travel agent's runs…")
-        return track_progress("hours", story.HOURS)
+    @contextmanager
+    def show_progress() -> Iterator[Callable[[int], None]]:
+        warn(f"Simulating {story.DAYS} days of a travel agent's runs. The dashboard shows them as they come…")
+        with track_progress("hours", story.HOURS) as advance:
+            yield advance
 
-    with (
-        server.listen("127.0.0.1", port) as listener,
-        live.open_folder(keep, model is None) as folder,
-        live.use_real_model(folder, model, api_base)
-        if model
-        else live.run_simulation(folder, show_progress) as monitor,
-    ):
-        start_logging()
-        say(f"The demo is at http://127.0.0.1:{listener.getsockname()[1]}  (Ctrl-C stops it)")
-        sys.stdout.flush()
-        server.serve(monitor, listener)
+    with server.listen("127.0.0.1", port) as listener, live.open_folder(keep, model is None) as folder:
+
+        def announce() -> None:
+            start_logging()
+            say(f"The demo is at http://127.0.0.1:{listener.getsockname()[1]}  (Ctrl-C stops it)")
+            sys.stdout.flush()
+
+        if model:
+            with live.use_real_model(folder, model, api_base) as monitor:
+                announce()
+                server.serve(monitor, listener)
+        else:
+            with simulation.open_simulation(folder, show_progress) as simulated:
+                announce()
+                server.serve(simulated.monitor, listener, simulated.run)
