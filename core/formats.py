@@ -47,6 +47,8 @@ class Format(Generic[T]):
 
     def upgrade(self, stored: Any) -> Any:
         """Bring stored JSON up to the present version, without checking it against the type."""
+        if not self.upgrades and not (type(stored) is list and stored[:1] == [_MARK]):
+            return stored  # as nearly always, so it is kept short
         match stored:
             case [str(mark), int(version), document] if mark == _MARK:
                 pass

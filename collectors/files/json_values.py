@@ -136,7 +136,7 @@ def dig(value: Any, *keys: str) -> Any:
 def get_first(values: Mapping[str, Any], *keys: str) -> Any:
     """Return the value of the first of these keys whose value is not None."""
     for key in keys:
-        if (value := values.get(key)) is not None:
+        if key in values and (value := values[key]) is not None:  # `in` is quicker than `get`, and most keys are absent
             return value
     return None
 

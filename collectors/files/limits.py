@@ -36,9 +36,15 @@ def count_values(data: bytes) -> int:
 
 def weigh(data: bytes) -> int:
     """Return the weight of some JSON."""
-    meter = Meter()
-    meter.scan(data)
-    return meter.weight
+    return _add_weights(len(data), count_values(data), _is_ascii(data))
+
+
+def _add_weights(size: int, values: int, is_ascii: bool) -> int:
+    return size * (1 if is_ascii else 2) + values * VALUE_WEIGHT
+
+
+def _is_ascii(data: bytes) -> bool:
+    return data.isascii() and rb"\u" not in data
 
 
 @dataclass
@@ -52,7 +58,7 @@ class Meter:
     @property
     def weight(self) -> int:
         """The bytes, twice if not all are ASCII, and VALUE_WEIGHT for each value. Memory grows in step with this."""
-        return self.size * (1 if self.is_ascii else 2) + self.values * VALUE_WEIGHT
+        return _add_weights(self.size, self.values, self.is_ascii)
 
     @property
     def room(self) -> int:
@@ -63,7 +69,7 @@ class Meter:
         """Count a part of the body."""
         self.size += len(data)
         self.values += count_values(data)
-        self.is_ascii = self.is_ascii and data.isascii() and rb"\u" not in data
+        self.is_ascii = self.is_ascii and _is_ascii(data)
 
     def add(self, size: int = 0, values: int = 0) -> None:
         """Count what is about to be held in memory too, and wait until there is room for it all. Raises TooLarge."""

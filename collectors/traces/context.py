@@ -56,6 +56,8 @@ def read_context(attributes: Mapping[str, Any]) -> dict[str, Any]:
     """Return the keys of a step's `about` that these attributes give. The application's own are under `metadata`."""
     own: dict[str, Any] = {}
     for key, value in attributes.items():
+        if key.startswith("gen_ai."):  # most are, so this spares them the tests below
+            continue
         if key in _OBJECTS:
             own |= as_dict(decode_json(value))
         elif key.startswith(_WRAPPERS):
@@ -86,7 +88,7 @@ def merge_abouts(abouts: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
     """Return what several steps say of their run, as fields of its record. Where they differ, the first counts."""
     merged: dict[str, Any] = {}
     custom: dict[str, Any] = {}
-    for about in abouts:
+    for about in filter(None, abouts):
         merged = {**about, **merged}
         for key, value in as_dict(about.get("metadata")).items():
             if len(custom) < MOST_CUSTOM:

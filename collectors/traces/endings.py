@@ -46,6 +46,8 @@ def clear_false_errors(steps: Sequence[Step]) -> list[Step]:
 
     A tool's span that paused is left out if the tool ran again, since both spans are one call.
     """
+    if not any(step.error for step in steps):
+        return list(steps)
     last_tries = {_identify_tool(step): step for step in steps if step.kind == "tool"}
     is_paused = any(step.error and _CONTROL_FLOW.match(step.error) for step in steps)
     kept = []

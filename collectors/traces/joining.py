@@ -104,12 +104,13 @@ def _find_repeats(steps: Sequence[Step]) -> Iterator[tuple[Step, Step]]:
     for step in steps:
         if not step.is_call:
             continue
-        ids = [step.response_id, *(call.id for call in step.calls[:1])]
+        calls = step.calls
+        ids = [step.response_id, calls[0].id if calls else None]
         if step.error and step.kind == "model":  # a failed call has no response id and no tool call
             ids.append("failed")
         keys = [(step.kind, key) for key in ids if key]
-        candidates = (other for key in keys for other in seen[key][-_MAX_CANDIDATES:])
-        if original := next((other for other in candidates if _is_repeat(other, step)), None):
+        candidates = [other for key in keys for other in seen[key][-_MAX_CANDIDATES:]]
+        if candidates and (original := next((other for other in candidates if _is_repeat(other, step)), None)):
             yield original, step
         else:
             for key in keys:

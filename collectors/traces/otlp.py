@@ -145,7 +145,8 @@ def read_step(span: Span) -> Step:
         if step.kind == "agent" and not (step.usage and step.usage.is_counted):
             totals = (read_totals(span.attributes) for read_totals in _TOTAL_READERS)
             step.usage = next((usage for usage in totals if usage.is_counted), step.usage)
-        clear_late_cancellation(step, span.attributes)
+        if step.error:
+            clear_late_cancellation(step, span.attributes)
     step.trace_id, step.span_id = span.trace_id, span.span_id
     step.parent_id = span.parent_id
     step.start, step.end = read_nanoseconds(span.start), read_nanoseconds(span.end)

@@ -1,6 +1,6 @@
 """Reads OTLP's binary encoding."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
 from google.protobuf.message import DecodeError, Message
@@ -15,6 +15,7 @@ from .protobuf_fields import bound_fields
 from .span import Attributes, LogRecord, Span, check_count
 
 M = TypeVar("M", bound=Message)
+_FAILED = Status.STATUS_CODE_ERROR  # looking it up is slow
 
 
 def read_spans(body: bytes, meter: Meter) -> Iterator[Span]:
@@ -34,7 +35,7 @@ def read_spans(body: bytes, meter: Meter) -> Iterator[Span]:
                     span.name,
                     span.start_time_unix_nano,
                     span.end_time_unix_nano,
-                    status.code == Status.STATUS_CODE_ERROR,
+                    status.code == _FAILED,
                     status.message,
                     _read_attributes(span.attributes),
                     [(event.name, _read_attributes(event.attributes)) for event in span.events[:]],
@@ -71,8 +72,9 @@ def _parse(kind: type[M], body: bytes, meter: Meter) -> M:
         raise InputError("not valid OTLP protobuf, or nested too deeply") from None
 
 
-def _read_attributes(pairs: Iterable[KeyValue]) -> Attributes:
-    return {pair.key: (value := pair.value).string_value or _read_value(value) for pair in pairs}
+def _read_attributes(pairs: Sequence[KeyValue]) -> Attributes:
+    # A slice is quicker to go through than the repeated field itself, and most values are text or whole numbers.
+    return {it.key: (value := it.value).string_value or value.int_value or _read_value(value) for it in pairs[:]}
 
 
 def _read_value(value: AnyValue) -> Any:

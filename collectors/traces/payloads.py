@@ -6,7 +6,7 @@ that adds it to the older lists. The usage is an object, so it can gain keys wit
 """
 
 from collections.abc import Callable
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Any
 
 import orjson
@@ -35,7 +35,7 @@ STEP_LAYOUT = (
     "is_cut",
     "about",
     "usage",  # null, or an object with the known keys of USAGE_LAYOUT
-    "prompt",  # a list of events, as `_write_event` lays them out
+    "prompt",  # a list of events, as `_write_events` lays them out
     "reply",  # the same
 )
 USAGE_LAYOUT = (
@@ -52,7 +52,9 @@ USAGE_LAYOUT = (
     "finish_reason",
 )
 
+_SILENT = Said("assistant", "")
 _get_step_fields = attrgetter(*STEP_LAYOUT)
+_order_as_step = itemgetter(*map((*STEP_LAYOUT, "trace_id").index, Step.__match_args__))  # keywords are slower
 _get_usage_fields = attrgetter(*USAGE_LAYOUT)
 _ERROR, _USAGE, _PROMPT, _REPLY = map(STEP_LAYOUT.index, ("error", "usage", "prompt", "reply"))
 
@@ -60,8 +62,8 @@ _ERROR, _USAGE, _PROMPT, _REPLY = map(STEP_LAYOUT.index, ("error", "usage", "pro
 def write_payload(step: Step, clean_content: Callable[[Any], Any]) -> bytes:
     """Return a step as the bytes to store. Its texts, arguments and results go through `clean_content`."""
     items = list(_get_step_fields(step))
-    items[_PROMPT] = [_write_event(event, clean_content) for event in _shorten_prompt(step)]
-    items[_REPLY] = [_write_event(event, clean_content) for event in step.reply]
+    items[_PROMPT] = _write_events(_shorten_prompt(step), clean_content) if step.prompt else []
+    items[_REPLY] = _write_events(step.reply, clean_content)
     if step.error:
         items[_ERROR] = clean_content(step.error)
     if step.usage:
@@ -76,45 +78,45 @@ def write_payload(step: Step, clean_content: Callable[[Any], Any]) -> bytes:
 def read_payload(trace_id: str, payload: bytes) -> Step:
     """Return the step that a payload holds. Raise InputError if a later release wrote it in an unknown version."""
     items = PAYLOAD.upgrade(orjson.loads(payload))
-    fields = dict(zip(STEP_LAYOUT, items, strict=True))
-    if fields["usage"] is not None:
-        fields["usage"] = Usage(**fields["usage"])
-    fields["prompt"] = list(map(_read_event, fields["prompt"]))
-    fields["reply"] = list(map(_read_event, fields["reply"]))
-    return Step(trace_id=trace_id, **fields)
+    if len(items) != len(STEP_LAYOUT):
+        raise ValueError("a stored step has an unknown layout")
+    if items[_USAGE] is not None:
+        items[_USAGE] = Usage(**items[_USAGE])
+    items[_PROMPT] = [_read_event(event) for event in items[_PROMPT]]
+    items[_REPLY] = [_read_event(event) for event in items[_REPLY]]
+    return Step(*_order_as_step([*items, trace_id]))
 
 
 def _shorten_prompt(step: Step) -> list[Event]:
     """Return the prompt without what no run needs: the model's words in this turn, and earlier calls' arguments."""
     if step.kind == "agent":
         return step.prompt
-    asked_at = step.asked_at
-    events = []
-    for at, event in enumerate(step.prompt):
-        if at > asked_at and isinstance(event, Said) and event.role == "assistant":
-            event = Said("assistant", "")
-        elif at < asked_at and isinstance(event, Call):
-            event = Call(id=None, name=event.name, args=None)
-        events.append(event)
-    return events
+    first = step.asked_at + 1  # of this turn, after its question
+    earlier = [Call(None, event.name, None) if type(event) is Call else event for event in step.prompt[:first]]
+    return earlier + [_SILENT if type(it) is Said and it.role == "assistant" else it for it in step.prompt[first:]]
 
 
-def _write_event(event: Event, clean_content: Callable[[Any], Any]) -> list[Any]:
-    if isinstance(event, Said):
-        return [event.role, clean_content(event.text)]
-    if isinstance(event, Call):
-        return ["call", event.id, event.name, clean_content(decode_json(event.args))]
-    if isinstance(event, CallResult):
-        return ["result", event.id, event.name, clean_content(event.value), event.error and clean_content(event.error)]
-    return ["assistant", ""]  # a `Usage` among the messages: only that the model spoke is kept
+def _write_events(events: list[Event], clean_content: Callable[[Any], Any]) -> list[list[Any]]:
+    written: list[list[Any]] = []
+    for event in events:
+        if type(event) is CallResult:
+            error = event.error and clean_content(event.error)
+            written.append(["result", event.id, event.name, clean_content(event.value), error])
+        elif type(event) is Call:
+            written.append(["call", event.id, event.name, clean_content(decode_json(event.args))])
+        elif type(event) is Said:
+            written.append([event.role, clean_content(event.text)])
+        else:  # a `Usage` among the messages: only that the model spoke is kept
+            written.append(["assistant", ""])
+    return written
 
 
 def _read_event(items: list[Any]) -> Event:
     match items:
         case [role, text]:
-            return Said(role=role, text=text)
+            return Said(role, text)
         case ["call", call_id, name, args]:
-            return Call(id=call_id, name=name, args=args)
+            return Call(call_id, name, args)
         case ["result", call_id, name, value, error]:
-            return CallResult(id=call_id, name=name, value=value, error=error)
+            return CallResult(call_id, name, value, error)
     raise ValueError("a stored event has an unknown layout")

@@ -59,13 +59,13 @@ def make_cleaner(redact: Redact | None) -> Redact:
         return redact(value) if redact and value else value
 
     def clean_content(value: Any) -> Any:
+        if type(value) is str:
+            return done[value] if value in done else done.setdefault(value, clean_new(value))
         try:
-            key = value if type(value) is str else _shrink(orjson.dumps(value))
+            key = orjson.dumps(value)
         except TypeError:
             return clean_new(value)
-        if key not in done:
-            done[key] = clean_new(value)
-        return done[key]
+        return done[key] if key in done else done.setdefault(_shrink(key), clean_new(value))
 
     return clean_content
 
@@ -83,15 +83,15 @@ def pack(step: Step, piece_id: str, clean_content: Redact = clean_part) -> Piece
     """Return the piece that stores a step, with the ids that may link it to other traces."""
     links = [*step.asked_ids, *step.answered_ids[-_MOST_ANSWERED_LINKS:], step.response_id]
     return Piece(
-        trace_id=step.trace_id,
-        id=piece_id,
-        service=step.about.get("service"),
-        is_root=step.is_root,
-        is_lone=step.is_lone,
-        end=step.end,
-        links=tuple({cap_name(clean_text(link)): None for link in links if link}),
-        payload=_shrink(write_payload(step, clean_content)),
-        environment=step.about.get("environment"),
+        step.trace_id,
+        piece_id,
+        step.about.get("service"),
+        step.is_root,
+        step.is_lone,
+        step.end,
+        tuple({cap_name(clean_text(link)): None for link in links if link}),
+        _shrink(write_payload(step, clean_content)),
+        step.about.get("environment"),
     )
 
 

@@ -4,6 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from pydantic_core import from_json
+
 from coalmine.collectors.files.json_values import as_dict, as_str, decode_json
 from coalmine.collectors.files.limits import TooLarge
 from coalmine.collectors.transcripts.signs import is_call_type, is_result_type
@@ -84,6 +86,16 @@ def list_numbered(node: Any) -> list[dict[str, Any]]:
     """Return the objects under the keys 0, 1, 2 and so on, in that order."""
     items = as_dict(node)
     return [as_dict(items[key]) for key in sorted(filter(str.isdecimal, items), key=lambda key: (len(key), key))]
+
+
+def decode_messages(value: Any) -> Any:
+    """Decode an attribute that holds messages as `decode_json` does, with a parser that is twice as quick."""
+    if isinstance(value, str) and value.startswith(("[", "{")):
+        try:
+            return from_json(value, cache_strings="keys")
+        except (ValueError, TypeError):  # the other parser also takes lone surrogates, and deeper nesting
+            pass
+    return decode_json(value)
 
 
 def is_cut_json(value: Any) -> bool:

@@ -16,7 +16,7 @@ StepKind = Literal["model", "tool", "agent", "note", "other", "ours"]
 _TIMEOUT = re.compile(r"time[ _-]?out|timed[ _-]out|deadline[ _-]?exceeded|^408\b", re.IGNORECASE)
 _STACK_TRACE = re.compile(r"Traceback \(most recent call last\)|\n\s+at ")
 _MAX_ERROR = 2000
-_NANOSECONDS = (EARLIEST.timestamp() * 1e9, LATEST.timestamp() * 1e9)
+_NANOSECONDS = (int(EARLIEST.timestamp()) * 10**9, int(LATEST.timestamp()) * 10**9)
 
 
 @dataclass(slots=True)
@@ -58,9 +58,10 @@ class Step:
     @property
     def asked_at(self) -> int:
         """The position of the user's last message in the prompt, or -1."""
-        for at in range(len(self.prompt) - 1, -1, -1):
-            event = self.prompt[at]
-            if isinstance(event, Said) and event.role == "user":
+        at = len(self.prompt)
+        for event in reversed(self.prompt):
+            at -= 1
+            if type(event) is Said and event.role == "user":
                 return at
         return -1
 
@@ -79,7 +80,7 @@ class Step:
     @property
     def calls(self) -> list[Call]:
         """The tool calls in the reply."""
-        return [event for event in self.reply if isinstance(event, Call)]
+        return [event for event in self.reply if type(event) is Call]
 
     @property
     def retrieved(self) -> list[str]:
@@ -96,10 +97,11 @@ class Step:
     def answered_ids(self) -> list[str]:
         """The ids of this turn's calls whose results this step carries, or the stand-in of the last one."""
         events = self.reply if self.kind == "tool" else self.since_question
-        ids = [event.id for event in events if isinstance(event, CallResult) and event.id]
+        results = [event for event in events if type(event) is CallResult]
+        ids = [result.id for result in results if result.id]
         # A Responses call has two ids, and some clients give the call one and its result the other.
-        last = next((event for event in reversed(events) if isinstance(event, Call)), None)
-        if last is None or last.id in ids or not any(isinstance(event, CallResult) for event in events):
+        calls = [event for event in events if type(event) is Call] if results else []
+        if not calls or (last := calls[-1]).id in ids:
             return ids
         if last.id:
             return [*ids, last.id]
@@ -132,11 +134,11 @@ class Step:
 def has_content(events: list[Event]) -> bool:
     """Return whether any words, arguments or results were captured, and not only roles and names."""
     for event in events:
-        match event:
-            case Said(_, text) if text:
+        if isinstance(event, Said):
+            if event.text:
                 return True
-            case Call(_, _, value) | CallResult(_, _, value) if value is not None:
-                return True
+        elif not isinstance(event, Usage) and (event.args if isinstance(event, Call) else event.value) is not None:
+            return True
     return False
 
 

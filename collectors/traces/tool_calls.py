@@ -122,6 +122,9 @@ class _Calls:
 
     def add_history(self, events: Sequence[Event]) -> None:
         """Take results from the messages since the question, and also calls whose own reply was lost."""
+        if not events:
+            self._inherited = self._inherited or 0
+            return
         pairs, strays = pair_results(events)
         readable = [pair for pair in pairs if not pair.call.is_unread]
         known = self._find_told_calls([pair.call for pair in readable])
@@ -129,12 +132,14 @@ class _Calls:
             _take_result(call, pair.result)
             if pair.result and pair.result.id:
                 self._by_id.setdefault(pair.result.id, call)
-        self._place_strays(strays, [call for pair, call in zip(readable, known, strict=True) if pair.result is None])
+        if strays:
+            unanswered = [call for pair, call in zip(readable, known, strict=True) if pair.result is None]
+            self._place_strays(strays, unanswered)
         if self._inherited is None:
             self._inherited = len(strays)
-        results = sum(isinstance(event, CallResult) for event in events) - self._inherited
-        if max(len(pairs), results) > len(self.all) + self._unread and (strays or len(readable) < len(pairs)):
-            self._lost = True
+        if strays or len(readable) < len(pairs):
+            results = sum(isinstance(event, CallResult) for event in events) - self._inherited
+            self._lost |= max(len(pairs), results) > len(self.all) + self._unread
 
     def collect_ids(self) -> set[str | None]:
         """Return every id by which a call is known."""
@@ -154,7 +159,7 @@ class _Calls:
 
     def _find_told_calls(self, told: Sequence[Call]) -> list[Fields]:
         """Return the known call for each of a prompt's calls, and add those that are new."""
-        found = self._match_without_ids(told)
+        found = self._match_without_ids(told) if None in [made.id for made in told] else {}
         for at, made in enumerate(told):
             if call := self._by_id.get(made.id) or found.get(at):
                 call.setdefault("told", describe_call(made) if made.id is None else None)

@@ -43,7 +43,8 @@ def group_traces(pieces: Iterable[tuple[str, str, bytes]]) -> Iterator[TraceGrou
     """Yield the groups of traces, oldest first, from pieces given as (trace_id, id, payload)."""
     payloads: dict[str, dict[str, bytes]] = defaultdict(dict)
     for trace_id, piece_id, payload in pieces:
-        payloads[trace_id][piece_id] = min(payload, payloads[trace_id].get(piece_id, payload))
+        trace = payloads[trace_id]
+        trace[piece_id] = min(payload, trace[piece_id]) if piece_id in trace else payload
     traces = {
         trace_id: merge_notes([unpack(trace_id, payload) for _, payload in sorted(trace.items())])
         for trace_id, trace in sorted(payloads.items())

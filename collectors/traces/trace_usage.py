@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from coalmine.collectors.transcripts.usage import MODEL_FIELDS, Usage, sum_usage
+from coalmine.collectors.transcripts.usage import MODEL_FIELDS, Usage, name_models, sum_usage
 
 from .step import Step
 
@@ -22,7 +22,7 @@ def sum_trace_usage(steps: Sequence[Step]) -> dict[str, Any]:
     for stretch in _split_stretches(steps):
         if _prefers_totals(stretch):
             sums += stretch.totals
-            named = sum_usage(stretch.calls)
+            named = name_models(stretch.calls)
             for total in stretch.totals:
                 total.fill(Usage(**{name: named.get(name) for name in MODEL_FIELDS}))
         else:
@@ -30,7 +30,7 @@ def sum_trace_usage(steps: Sequence[Step]) -> dict[str, Any]:
     models = [step for step in steps if step.kind == "model"]
     reporting = models or [step for step in steps if step.kind == "agent" and step.usage][:1]
     record = sum_usage(calls, sums)
-    named = sum_usage([step.usage for step in reporting if step.usage])  # failed calls too say which model was asked
+    named = name_models([step.usage for step in reporting if step.usage])  # failed calls too say which model was asked
     record |= {name: record.get(name) or named.get(name) for name in MODEL_FIELDS}
     last = max(reversed(reporting), key=lambda step: step.end or step.start, default=None)
     return record | {"finish_reason": last.usage.finish_reason if last and last.usage else None}

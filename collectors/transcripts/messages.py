@@ -8,6 +8,7 @@ from coalmine.core.errors import InputError
 from . import autogen, chat, langchain, pydantic_ai, responses
 from .blocks import read_content
 from .events import Event
+from .plain import read_plain_message
 from .signs import add_unread_call
 from .tool_blocks import read_tool_block
 from .usage_objects import has_report, read_report
@@ -75,7 +76,10 @@ def read_messages(messages: Any) -> list[Event]:
     """Return the events of a list of messages. Items that are not messages are skipped."""
     events: list[Event] = []
     for message in as_list(messages):
-        events += read_message(message)
+        if plain := read_plain_message(message):
+            events.append(plain)
+        else:
+            events += read_message(message)
     return events
 
 

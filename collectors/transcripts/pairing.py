@@ -47,6 +47,8 @@ def pair_results(events: Iterable[Event]) -> Pairing:
     """Pair each result with an earlier call: by id, or else by the tool's name, or else by their order."""
     items = _list_items(events)
     pairs = [item for item in items if isinstance(item, Pair)]
+    if _pair_by_unique_ids(items):
+        return Pairing(pairs, [])
     for rule in _RULES:
         if any(isinstance(item, CallResult) for item in items):
             items = _apply_rule(rule, items)
@@ -74,6 +76,26 @@ def _list_items(events: Iterable[Event]) -> list[Pair | CallResult]:
         elif isinstance(event, Said) and event.role == "user":
             batch += 1
     return items
+
+
+def _pair_by_unique_ids(items: list[Pair | CallResult]) -> bool:
+    """Pair the results if each has the id of a call of its own, and no id is used twice. Say whether they had."""
+    waiting: dict[str | None, Pair] = {}
+    seen: set[str | None] = set()
+    found = []
+    for item in items:
+        if isinstance(item, Pair):
+            if item.call.id in seen:
+                return False
+            seen.add(item.call.id)
+            waiting[item.call.id] = item
+        elif item.id and item.id in waiting:
+            found.append((waiting.pop(item.id), item))
+        else:
+            return False
+    for pair, result in found:
+        pair.result = result
+    return True
 
 
 def _apply_rule(rule: _Rule, items: list[Pair | CallResult]) -> list[Pair | CallResult]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from operator import attrgetter
 from typing import Any
 
 from coalmine.core.run import CallUsage
@@ -100,13 +101,9 @@ def sum_usage(calls: Sequence[Usage], sums: Sequence[Usage] = ()) -> dict[str, A
     too, so that each can be priced by itself.
     """
     usages = [*calls, *sums]
-    record: dict[str, Any] = {}
-    main = max(reversed(usages), key=lambda usage: usage.input_tokens or 0, default=None)
-    if main is None:
-        return record
-    same_model = [usage for usage in usages if main.requested_model in (None, usage.requested_model)]
-    for name in MODEL_FIELDS:
-        record[name] = next((value for usage in (main, *same_model) if (value := getattr(usage, name))), None)
+    if not usages:
+        return {}
+    record = name_models(usages)
     counted = [usage for usage in usages if usage.is_counted]
     for name in _COUNTS:
         if known := [value for usage in counted if (value := getattr(usage, name)) is not None]:
@@ -117,6 +114,15 @@ def sum_usage(calls: Sequence[Usage], sums: Sequence[Usage] = ()) -> dict[str, A
     elif counted:
         record["model_calls"] = [*map(_describe_call, calls), *(_describe_call(s) | {"is_sum": True} for s in sums)]
     return record
+
+
+def name_models(usages: Sequence[Usage]) -> dict[str, Any]:
+    """Return a record's fields for the models of the call with the most input. Its like fill in what it lacks."""
+    main = max(reversed(usages), key=lambda usage: usage.input_tokens or 0, default=None)
+    if main is None:
+        return {}
+    alike = [main, *(usage for usage in usages if main.requested_model in (None, usage.requested_model))]
+    return {name: next(filter(None, map(attrgetter(name), alike)), None) for name in MODEL_FIELDS}
 
 
 def _describe_call(usage: Usage) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from sqlalchemy import Select, bindparam, case, delete, func, select, update
 
 from coalmine.core.formats import Format
 from coalmine.store.database import Tx
-from coalmine.store.sql import hash_to_number, insert
+from coalmine.store.sql import hash_to_number, insert_rows, upsert
 from coalmine.store.tables.traffic import trace_links, trace_parts, traces
 
 c = traces.c
@@ -45,11 +45,13 @@ class Part(NamedTuple):
 
 
 _TRACES = select(*(c[name] for name in Trace._fields))
+_WITH_IDS = (c.agent == bindparam("agent"), c.id.in_(bindparam("ids")))
+_KNOWN, _KEYS = _TRACES.where(*_WITH_IDS), select(c.id, c.pk).where(*_WITH_IDS)
 
 
 def find_known(tx: Tx, agent: str, ids: Sequence[str]) -> dict[str, Trace]:
     """Return the stored traces that have one of these ids, by id."""
-    found = (_read(tx, _TRACES.where(c.agent == agent, c.id.in_(some))) for some in _split_into_chunks(ids))
+    found = (_read(tx, _KNOWN, agent=agent, ids=some) for some in _split_into_chunks(ids))
     return {trace.id: trace for some in found for trace in some}
 
 
@@ -57,27 +59,22 @@ def add(tx: Tx, agent: str, parts: Mapping[str, Part], now: datetime) -> None:
     """Add each part to the trace of that id, which is then due again."""
     if not parts:
         return
-    statement = insert(tx, traces)
-    new = statement.excluded
-    changes = {name: new[name] for name in ("heard_at", "due_at", "has_ended", "is_lone")}
-    sums = {name: c[name] + new[name] for name in ("pieces", "size")}
     rows = [
         {"agent": agent, "id": trace_id, "heard_at": now, "due_at": part.due_at, "has_ended": part.has_ended}
         | {"is_lone": part.is_lone, "pieces": len(part.pieces), "size": part.size, "assembled": 0, "runs": 0}
         for trace_id, part in parts.items()
     ]
-    upsert = statement.on_conflict_do_update(index_elements=["agent", "id"], set_=changes | sums)
-    stored = {pk: parts[trace_id] for trace_id, pk in tx.execute(upsert.returning(c.id, c.pk), rows)}
-    tx.execute(
-        trace_parts.insert(), [{"trace": pk, "pieces": _join_pieces(part.pieces)} for pk, part in stored.items()]
-    )
+    changed = ("heard_at", "due_at", "has_ended", "is_lone")
+    upsert(tx, traces, rows, key=("agent", "id"), replace=changed, add=("pieces", "size"))
+    keys = (tx.execute(_KEYS, {"agent": agent, "ids": some}).all() for some in _split_into_chunks(list(parts)))
+    stored = {pk: parts[trace_id] for found in keys for trace_id, pk in found}
+    insert_rows(tx, trace_parts, [{"trace": pk, "pieces": _join_pieces(part.pieces)} for pk, part in stored.items()])
     links = [
         {"trace": pk, "link": hash_to_number(agent, link), "is_lone": part.is_lone}
         for pk, part in stored.items()
         for link in part.links
     ]
-    if links:
-        tx.execute(insert(tx, trace_links).on_conflict_do_nothing(), links)
+    insert_rows(tx, trace_links, links, skip_taken=True)
     for some in _split_into_chunks([pk for pk, part in stored.items() if part.is_lone]):  # its logs may have come first
         tx.execute(update(trace_links).where(trace_links.c.trace.in_(some)).values(is_lone=True))
 
@@ -166,8 +163,8 @@ def forget(tx: Tx, agent: str, heard_by: datetime, limit: int, *, waiting_too: b
     return len(old)
 
 
-def _read(tx: Tx, query: Select[Any]) -> list[Trace]:
-    return list(map(Trace._make, tx.execute(query)))
+def _read(tx: Tx, query: Select[Any], **parameters: Any) -> list[Trace]:
+    return list(map(Trace._make, tx.execute(query, parameters).all()))
 
 
 def _split_into_chunks(ids: Sequence[Any]) -> Iterator[Sequence[Any]]:

@@ -11,6 +11,7 @@ from coalmine.collectors.traces.span import (
     Span,
     decode_blocks,
     decode_content,
+    decode_messages,
     is_cut_json,
     is_plain_text,
 )
@@ -141,15 +142,16 @@ def _read_attributes(kind: StepKind, attributes: Attributes, scope: str = "") ->
     step.usage = read_span_usage(attributes, scope)
     if system := attributes.get("gen_ai.system_instructions"):
         step.prompt += read_content("system", decode_json(system))
-    prompt = decode_json(get_first(attributes, *_PROMPTS))
-    reply = decode_json(get_first(attributes, *_REPLIES))
-    step.is_cut = is_cut_json(prompt) or _is_cut(reply)
+    prompt = decode_messages(get_first(attributes, *_PROMPTS))
+    reply = decode_messages(get_first(attributes, *_REPLIES))
+    is_reply_cut = _is_cut(reply)
+    step.is_cut = is_reply_cut or is_cut_json(prompt)
     # A cut prompt has lost its end, where the question is, so none of it is read.
     asked = [] if isinstance(prompt, str) and not is_plain_text(prompt) else read_request(prompt)
     step.prompt += asked
     if prompt and not asked:
         step.remedy = UNREAD_MESSAGES
-    if _is_cut(reply):
+    if is_reply_cut:
         step.reply = _salvage_reply(reply)
     else:
         step.reply = _read_first_choice(reply)
@@ -185,8 +187,10 @@ def _read_first_choice(reply: Any) -> list[Event]:
         return add_unread_call([], reply)
     if not isinstance(reply, list):
         return read_response_or_object(reply).events if reply else []
+    if len(reply) == 1:
+        return read_messages(reply)
     messages = [read_messages([message]) for message in reply]
-    if len(messages) > 1 and not any(isinstance(event, Call) for events in messages for event in events):
+    if not any(isinstance(event, Call) for events in messages for event in events):
         messages = [events for events in messages if find_final_answer(events)][:1]
     return [event for events in messages for event in events]
 

@@ -56,13 +56,13 @@ def read_span_usage(attributes: Attributes, scope: str = "") -> Usage:
     usage = Usage(
         requested_model=as_str(attributes.get("gen_ai.request.model")),
         served_model=as_str(attributes.get("gen_ai.response.model")),
-        system_fingerprint=as_str(get_first(attributes, *_FINGERPRINTS)),
         input_tokens=read_count(get_first(attributes, *_INPUTS)),
         output_tokens=read_count(get_first(attributes, *_OUTPUTS)),
+        system_fingerprint=as_str(get_first(attributes, *_FINGERPRINTS)),
         cost_usd=read_cost(get_first(attributes, "gen_ai.usage.cost", "operation.cost")) or None,  # 0: it knew no price
         finish_reason=read_finish_reason(decode_json(get_first(attributes, *_FINISH_REASONS))),
     )
-    usage.fill(read_parts(attributes))
+    _note_parts(usage, attributes)
     usage.include_parts(read_count(get_first(attributes, *_TOTALS)), is_cache_apart=scope == _CACHE_APART_SCOPE)
     if response := as_dict(decode_json(get_first(attributes, *_RESPONSES))):
         usage.fill(read_report(response))
@@ -71,12 +71,15 @@ def read_span_usage(attributes: Attributes, scope: str = "") -> Usage:
 
 def read_parts(attributes: Attributes) -> Usage:
     """Read the counts of cache reads, cache writes and reasoning. Of two names for a count, the larger wins."""
-    parts = Usage()
+    return _note_parts(Usage(), attributes)
+
+
+def _note_parts(usage: Usage, attributes: Attributes) -> Usage:
     for key in attributes:
         name = _find_part(key[:100]) if key.startswith(_COUNT_PREFIXES) else None
         if name and (count := read_count(attributes[key])) is not None:
-            setattr(parts, name, max(count, getattr(parts, name) or 0))
-    return parts
+            setattr(usage, name, max(count, getattr(usage, name) or 0))
+    return usage
 
 
 @lru_cache(maxsize=256)
