@@ -94,8 +94,8 @@ def measure(seconds=600, agents=100, workers=1):
         url, postgres = stack.enter_context(stand_ins(0.2)), stack.enter_context(Postgres(durable=True))
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         write_fleet(folder, url, address := postgres.new_database(), agents)
-        working_ones = [stack.enter_context(working(folder, "--jobs", 8)) for _ in range(workers)]
-        server = stack.enter_context(serving(folder))
+        working_ones = [stack.enter_context(working(folder, "--jobs", 8, fresh=True)) for _ in range(workers)]
+        server = stack.enter_context(serving(folder, fresh=True))
         headers = {"Content-Type": "application/x-protobuf"}
         client = stack.enter_context(httpx.Client(base_url=server.url, headers=headers, timeout=120))
         database = stack.enter_context(psycopg.connect(address, autocommit=True))
@@ -146,9 +146,7 @@ def measure(seconds=600, agents=100, workers=1):
             "last_run_stored_after_seconds": taken - seconds,
             "oldest_trace_seconds_median": statistics.median(trace_delays),
             "oldest_trace_seconds_most": max(trace_delays),
-            "oldest_trace_seconds_most_by_minute": [
-                round(max(trace_delays[start : start + 120]), 1) for start in range(0, len(trace_delays), 120)
-            ],
+            "oldest_trace_seconds_most_after_a_minute": max(trace_delays[120:] or trace_delays),
             "wait_for_the_judge_seconds_most": max(judge_delays),
             "wait_for_assessment_seconds_most": max(round_delays),
             "export_seconds_median": statistics.median(waits),
@@ -157,7 +155,9 @@ def measure(seconds=600, agents=100, workers=1):
             "scrape_seconds_slowest": max(scrapes),
             "cores": {name: cpu / taken for name, cpu in used.items()},
             "cpu_ms_a_run": {name: 1000 * cpu / traces for name, cpu in used.items()},
-            "megabytes": {name: [each.memory_info().rss / 1e6 for each in parts[name]] for name in ("serve", "worker")},
+            "megabytes": {
+                name: sum(each.memory_info().rss / 1e6 for each in parts[name]) for name in ("serve", "worker")
+            },
             "bytes_a_run": {table: size / traces for table, size in sorted(sizes) if size > 20 * traces},
         }
 

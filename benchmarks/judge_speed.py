@@ -28,8 +28,8 @@ def count_verdicts_a_second(folder, address, url, agents, workers):
     (folder / "coalmine.yaml").write_text(json.dumps(config | {"database": address}))
     with ExitStack() as stack:
         for _ in range(workers):
-            stack.enter_context(working(folder))
-        server = stack.enter_context(serving(folder))
+            stack.enter_context(working(folder, fresh=True))
+        server = stack.enter_context(serving(folder, fresh=True))
         database = stack.enter_context(psycopg.connect(address, autocommit=True))
 
         def count_judged():

@@ -21,6 +21,9 @@ ALL = (
     "import_speed",
     "page_speed",
     "month_memory",
+    "judge_speed",
+    "fleet",
+    "demo_start",
 )
 
 

@@ -2,7 +2,7 @@
 
 from typing import TypeVar
 
-from sqlalchemy import delete, select
+from sqlalchemy import bindparam, delete, select
 
 from coalmine.core.formats import Format
 
@@ -11,6 +11,7 @@ from .sql import upsert
 from .tables.coordination import checkpoints
 
 T = TypeVar("T")
+_VALUE = select(checkpoints.c.value).where(checkpoints.c.key == bindparam("key"))
 
 
 class Checkpoint(Format[T]):
@@ -18,7 +19,7 @@ class Checkpoint(Format[T]):
 
     def get(self, tx: Tx, *parts: str) -> T | None:
         """Return the stored value, or None if there is none."""
-        stored = tx.scalar(select(checkpoints.c.value).where(checkpoints.c.key == self.name.format(*parts)))
+        stored = tx.scalar(_VALUE, {"key": self.name.format(*parts)})
         return None if stored is None else self.load(stored)
 
     def put(self, tx: Tx, *parts: str, value: T) -> None:

@@ -5,8 +5,9 @@ from functools import cache, lru_cache
 from hashlib import blake2b
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from weakref import WeakKeyDictionary
 
-from sqlalchemy import Connection, Dialect, Table, func, select
+from sqlalchemy import BigInteger, Connection, Dialect, Table, bindparam, func, select
 from sqlalchemy.dialects import sqlite
 
 if TYPE_CHECKING:
@@ -16,6 +17,9 @@ T = TypeVar("T")
 Convert = Callable[[Any], Any]
 Columns = tuple[str, ...]
 Insert: TypeAlias = "postgresql.Insert | sqlite.Insert"
+
+_LOCK = select(func.pg_advisory_xact_lock(bindparam("number", type_=BigInteger)))
+_HELD: WeakKeyDictionary[Connection, set[str]] = WeakKeyDictionary()  # a `Connection` serves a single transaction
 
 
 def insert(tx: Connection, table: Table) -> Insert:
@@ -107,8 +111,12 @@ def split_into_batches(items: Sequence[T], size: int = 1000) -> Iterator[Sequenc
 
 def lock(tx: Connection, name: str) -> None:
     """Make other writers that ask for this name wait until the transaction ends. On SQLite all writers do."""
-    if _is_postgres(tx):
-        tx.execute(select(func.pg_advisory_xact_lock(hash_to_number(name))))
+    if not _is_postgres(tx):
+        return
+    held = _HELD.setdefault(tx, set())
+    if name not in held:  # callers ask again rather than rely on each other
+        tx.execute(_LOCK, {"number": hash_to_number(name)})
+        held.add(name)
 
 
 def lock_agent(tx: Connection, agent: str) -> None:

@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import cache, partial
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from coalmine.alerts.alert import Topic
 from coalmine.collectors.traces.litellm_logs import read_litellm
@@ -25,8 +26,10 @@ AFTER_ROOT = timedelta(seconds=5)  # for spans and logs that were exported in an
 MOST_PIECES = 20_000  # of one trace
 MOST_BYTES = 64 * 2**20  # of one trace
 MOST_BEHIND = 100_000  # traces that are due
+COUNT_EVERY = timedelta(seconds=1)
 MOST_UNKNOWN_SERVICES = 10  # that get a notice each
 REPORTED_SERVICES = Checkpoint("unknown services", list[str])
+_KEPT_UP_AT: WeakKeyDictionary[Monitor, datetime] = WeakKeyDictionary()
 
 
 class Taken(NamedTuple):
@@ -60,9 +63,7 @@ def choose_quiet_period(has_ended: bool, settle: timedelta) -> timedelta:
 
 def _receive(monitor: Monitor, read: Callable[[Redact | None, HideUser | None], Export], has_roots: bool) -> Taken:
     """Read and redact a request, and store its pieces under their agents. Refuse it if assembly is far behind."""
-    with monitor.store.read() as tx:
-        if traces.has_more_due_than(tx, list(monitor.config.agents), monitor.now(), MOST_BEHIND):
-            raise StoreUnavailable("traces are arriving faster than they can be graded; send them again shortly")
+    _refuse_if_far_behind(monitor)
     redactor = make_redactor(monitor)
     batch = read(redactor.redact_value, redactor.redact_user_id) if redactor else read(None, None)
     by_agent: dict[str, dict[str, list[Piece]]] = defaultdict(lambda: defaultdict(list))
@@ -92,6 +93,17 @@ def _receive(monitor: Monitor, read: Callable[[Redact | None, HideUser | None], 
         _report_unknown_services(monitor, tx, {sender for sender, kind in strays if kind == "model"})
     refused = list(filter(None, receive_scores(monitor, batch.scores)))
     return Taken(stored + len(batch.scores) - len(refused), rejected + refused)
+
+
+def _refuse_if_far_behind(monitor: Monitor) -> None:
+    """Raise StoreUnavailable if too many traces are due. Counting them is slow when they are many, so it is rare."""
+    now, last = monitor.now(), _KEPT_UP_AT.get(monitor)
+    if last and last <= now < last + COUNT_EVERY:
+        return
+    with monitor.store.read() as tx:
+        if traces.has_more_due_than(tx, list(monitor.config.agents), now, MOST_BEHIND):
+            raise StoreUnavailable("traces are arriving faster than they can be graded; send them again shortly")
+    _KEPT_UP_AT[monitor] = now
 
 
 def _add(monitor: Monitor, tx: Tx, agent: str, by_trace: dict[str, list[Piece]], has_roots: bool) -> Taken:

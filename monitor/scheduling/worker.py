@@ -23,7 +23,7 @@ from .scheduled_tasks import do_if_due, list_scheduled_tasks
 
 log = logging.getLogger(__name__)
 
-ALIVE = Path(tempfile.gettempdir()) / "coalmine-worker-alive"  # touched while the database answers
+ALIVE = "coalmine-worker-alive"  # a file in the temporary folder, touched while the database answers
 AT_A_TIME: dict[Queue, int] = {"rounds": 32, "checks": 2, "upkeep": 2}
 
 
@@ -83,4 +83,4 @@ def _do_share(monitor: Monitor, task: AgentTask, payload: dict[str, Any]) -> Non
 
 def _mark_alive() -> None:
     with suppress(OSError):
-        ALIVE.touch()
+        Path(tempfile.gettempdir(), ALIVE).touch()

@@ -1,7 +1,8 @@
 """The pieces of traces, from their arrival until a while after they were assembled."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
+from functools import cache
 from typing import Any, NamedTuple
 
 import orjson
@@ -9,13 +10,12 @@ from sqlalchemy import Select, bindparam, case, delete, func, select, update
 
 from coalmine.core.formats import Format
 from coalmine.store.database import Tx
-from coalmine.store.sql import hash_to_number, insert
+from coalmine.store.sql import hash_to_number, insert_rows, split_into_batches, upsert
 from coalmine.store.tables.traffic import trace_links, trace_parts, traces
 
 c = traces.c
 # A stored part is this as one line, and then a line for each piece, in the format that `traces/pieces.py` gives it.
 PIECE_IDS = Format("piece ids", list[str])
-_AT_A_TIME = 5000  # values in one IN
 
 
 class Trace(NamedTuple):
@@ -44,12 +44,22 @@ class Part(NamedTuple):
     due_at: datetime
 
 
+# The statements of every request and batch are built once, since that takes longer than running them.
 _TRACES = select(*(c[name] for name in Trace._fields))
+_BY_ID = _TRACES.where(c.agent == bindparam("agent"), c.id.in_(bindparam("ids")))
+_IS_DUE = c.due_at <= bindparam("now")
+_DUE = _TRACES.where(c.agent == bindparam("agent"), _IS_DUE).order_by(c.due_at).limit(bindparam("limit"))
+_PARTS = select(trace_parts.c.trace, trace_parts.c.pieces).where(trace_parts.c.trace.in_(bindparam("keys")))
+_SAVE = (
+    update(traces)
+    .where(c.pk == bindparam("key"))
+    .values(due_at=case((c.pieces == bindparam("read"), bindparam("due", type_=c.due_at.type)), else_=c.due_at))
+)
 
 
 def find_known(tx: Tx, agent: str, ids: Sequence[str]) -> dict[str, Trace]:
     """Return the stored traces that have one of these ids, by id."""
-    found = (_read(tx, _TRACES.where(c.agent == agent, c.id.in_(some))) for some in _split_into_chunks(ids))
+    found = (_read(tx, _BY_ID, agent=agent, ids=some) for some in split_into_batches(ids))
     return {trace.id: trace for some in found for trace in some}
 
 
@@ -57,34 +67,28 @@ def add(tx: Tx, agent: str, parts: Mapping[str, Part], now: datetime) -> None:
     """Add each part to the trace of that id, which is then due again."""
     if not parts:
         return
-    statement = insert(tx, traces)
-    new = statement.excluded
-    changes = {name: new[name] for name in ("heard_at", "due_at", "has_ended", "is_lone")}
-    sums = {name: c[name] + new[name] for name in ("pieces", "size")}
     rows = [
         {"agent": agent, "id": trace_id, "heard_at": now, "due_at": part.due_at, "has_ended": part.has_ended}
         | {"is_lone": part.is_lone, "pieces": len(part.pieces), "size": part.size, "assembled": 0, "runs": 0}
         for trace_id, part in parts.items()
     ]
-    upsert = statement.on_conflict_do_update(index_elements=["agent", "id"], set_=changes | sums)
-    stored = {pk: parts[trace_id] for trace_id, pk in tx.execute(upsert.returning(c.id, c.pk), rows)}
-    tx.execute(
-        trace_parts.insert(), [{"trace": pk, "pieces": _join_pieces(part.pieces)} for pk, part in stored.items()]
-    )
+    changes = ("heard_at", "due_at", "has_ended", "is_lone")
+    upsert(tx, traces, rows, key=["agent", "id"], replace=changes, add=["pieces", "size"])
+    stored = {trace.pk: parts[trace.id] for trace in find_known(tx, agent, list(parts)).values()}
+    insert_rows(tx, trace_parts, [{"trace": pk, "pieces": _join_pieces(part.pieces)} for pk, part in stored.items()])
     links = [
         {"trace": pk, "link": hash_to_number(agent, link), "is_lone": part.is_lone}
         for pk, part in stored.items()
         for link in part.links
     ]
-    if links:
-        tx.execute(insert(tx, trace_links).on_conflict_do_nothing(), links)
-    for some in _split_into_chunks([pk for pk, part in stored.items() if part.is_lone]):  # its logs may have come first
+    insert_rows(tx, trace_links, links, skip_taken=True)
+    for some in split_into_batches([pk for pk, part in stored.items() if part.is_lone]):  # its logs may have come first
         tx.execute(update(trace_links).where(trace_links.c.trace.in_(some)).values(is_lone=True))
 
 
 def list_due(tx: Tx, agent: str, now: datetime, limit: int) -> list[Trace]:
     """Return the traces that are due to be assembled, the longest due first."""
-    return _read(tx, _TRACES.where(c.agent == agent, c.due_at <= now).order_by(c.due_at).limit(limit))
+    return _read(tx, _DUE, agent=agent, now=now, limit=limit)
 
 
 def has_more_due_than(tx: Tx, agents: Collection[str], now: datetime, limit: int) -> bool:
@@ -113,12 +117,18 @@ def list_linked(tx: Tx, these: Collection[Trace], limit: int) -> list[Trace]:
 
     Those that arrived nearest to these come first.
     """
-    own = select(trace_links.c.link).where(trace_links.c.trace.in_([trace.pk for trace in these]))
+    keys = [trace.pk for trace in these]
+    return _read(tx, _select_linked(), keys=keys, first=min(keys), limit=limit)
+
+
+@cache
+def _select_linked() -> Select[Any]:
+    own = select(trace_links.c.link).where(trace_links.c.trace.in_(bindparam("keys")))
     other = trace_links.alias().c
     lone = select(other.trace).where(other.is_lone.is_(True), other.link.in_(own))
     around = select(other.trace).where(other.is_lone.is_(False), other.link.in_(own.where(trace_links.c.is_lone)))
-    nearness = func.abs(c.pk - min(trace.pk for trace in these))
-    return _read(tx, _TRACES.where(c.pk.in_(lone.union(around))).order_by(nearness).limit(limit))
+    nearness = func.abs(c.pk - bindparam("first"))
+    return _TRACES.where(c.pk.in_(lone.union(around))).order_by(nearness).limit(bindparam("limit"))
 
 
 def find_id_by_link(tx: Tx, agents: Collection[str], link: str) -> str | None:
@@ -134,7 +144,7 @@ def read_pieces(tx: Tx, these: Iterable[Trace]) -> list[tuple[str, str, bytes]]:
     """Return the pieces of these traces, each as its trace's id, its own id and its JSON."""
     ids = {trace.pk: trace.id for trace in these}
     found = []
-    for pk, joined in tx.execute(select(trace_parts.c.trace, trace_parts.c.pieces).where(trace_parts.c.trace.in_(ids))):
+    for pk, joined in tx.execute(_PARTS, {"keys": list(ids)}):
         head, *payloads = joined.split(b"\n")
         found += [(ids[pk], *piece) for piece in zip(PIECE_IDS.upgrade(orjson.loads(head)), payloads, strict=True)]
     return found
@@ -144,12 +154,11 @@ def save(tx: Tx, these: Sequence[Trace]) -> None:
     """Write their `due_at`, `assembled` and `runs`. One that has grown since it was read stays due."""
     if not these:
         return
-    due_at = case((c.pieces == bindparam("read"), bindparam("due", type_=c.due_at.type)), else_=c.due_at)
     rows = [
         {"key": trace.pk, "read": trace.pieces, "due": trace.due_at, "assembled": trace.assembled, "runs": trace.runs}
         for trace in these
     ]
-    tx.execute(update(traces).where(c.pk == bindparam("key")).values(due_at=due_at), rows)
+    tx.execute(_SAVE, rows)
 
 
 def list_agents(tx: Tx) -> set[str]:
@@ -166,12 +175,8 @@ def forget(tx: Tx, agent: str, heard_by: datetime, limit: int, *, waiting_too: b
     return len(old)
 
 
-def _read(tx: Tx, query: Select[Any]) -> list[Trace]:
-    return list(map(Trace._make, tx.execute(query)))
-
-
-def _split_into_chunks(ids: Sequence[Any]) -> Iterator[Sequence[Any]]:
-    return (ids[start : start + _AT_A_TIME] for start in range(0, len(ids), _AT_A_TIME))
+def _read(tx: Tx, query: Select[Any], **parameters: Any) -> list[Trace]:
+    return list(map(Trace._make, tx.execute(query, parameters).all()))
 
 
 def _join_pieces(pieces: Sequence[tuple[str, bytes]]) -> bytes:

@@ -114,9 +114,9 @@ def serving(folder, port=None, env=None, fresh=False):
 
 
 @contextmanager
-def working(folder, *options, env=None):
+def working(folder, *options, env=None, fresh=False):
     """`coalmine worker`, once it has reached its queues."""
     own = Path(tempfile.mkdtemp(dir=folder))
-    with running([*COALMINE, "worker", *options], folder, {"TMPDIR": str(own)} | (env or {})) as process:
+    with running([*COALMINE, "worker", *options], folder, {"TMPDIR": str(own)} | (env or {}), fresh) as process:
         wait_for((own / "coalmine-worker-alive").exists, "the worker to reach its queues")
         yield process
