@@ -21,7 +21,7 @@ GRADER = """\
 import os
 
 def where(run, case):
-    return {"score": 1, "reason": os.environ["WHERE"]}
+    return 1, os.environ["WHERE"]
 """
 
 
