@@ -5,7 +5,7 @@ import json
 import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
 from types import SimpleNamespace
@@ -130,7 +130,7 @@ class HttpAgent:
             wait = parse_retry_after(response.headers.get("Retry-After"), datetime.now(UTC))
             exchange.retry_after = 1.0 if wait is None else wait
         run = _read_answer(response.status, bytes(body), request)
-        return run if run.latency_ms is not None else replace(run, latency_ms=latency_ms)
+        return run if run.latency_ms is not None else run.replace(latency_ms=latency_ms)
 
 
 async def _note_sent(_: aiohttp.ClientSession, context: SimpleNamespace, __: object) -> None:
