@@ -257,15 +257,12 @@ class Watch:
 
         changes = []
         for outage, bad, known in kinds:
-            counts = float(weights @ bad), float(weights @ known)
+            bad_runs, runs = float(weights @ bad), float(weights @ known)
             # One long session can fill two quiet rounds with failures, so runs that come in clumps have to prove more.
-            chance = (allowance / 2) ** self.detector.get_clumping(
-                "errors" if outage is state.crashing else "pass_rate"
-            )
-            if (
-                outage.update(round.at.timestamp(), *counts, max(chance, sys.float_info.min)) == "fired"
-                and not state.outage
-            ):
+            metric = "errors" if outage is state.crashing else "pass_rate"
+            clumping = self.detector.get_clumping(metric) if bad_runs else 1  # a round with no bad run fires nothing
+            chance = max((allowance / 2) ** clumping, sys.float_info.min)
+            if outage.update(round.at.timestamp(), bad_runs, runs, chance) == "fired" and not state.outage:
                 mostly = "timeouts" if np.nansum(timeouts) > np.nansum(errors) else "errors"
                 state.outage = mostly if outage is state.crashing or state.crashing.down else "pass_rate"
                 shown = state.crashing if state.crashing.down else outage

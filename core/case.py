@@ -30,7 +30,18 @@ from .errors import InputError
 from .fingerprint import fingerprint
 from .matching import format_value
 
-__all__ = ["FIELDS", "KEYS", "REQUIRED_KEYS", "Case", "CaseError", "CaseField", "CaseLike", "ExpectedCall", "as_case"]
+__all__ = [
+    "FIELDS",
+    "KEYS",
+    "REQUIRED_KEYS",
+    "Case",
+    "CaseError",
+    "CaseField",
+    "CaseLike",
+    "ExpectedCall",
+    "as_case",
+    "make_empty_case",
+]
 
 
 class CaseError(InputError):
@@ -267,6 +278,13 @@ def as_case(case: CaseLike) -> Case:
     return _BLANK if case is None else Case.from_dict(case)
 
 
+def make_empty_case(request: Any) -> Case:
+    """Return what `Case(input=request)` does, for a run that has no case. It is quicker, since it checks nothing."""
+    case = object.__new__(Case)
+    vars(case).update({name: make() for name, make in _FACTORIES}, input=request)  # the rest are the class's defaults
+    return case
+
+
 @lru_cache(maxsize=1024)
 def _guess_meant_key(key: str) -> str | None:
     """Return our key for which `key` is probably a mistake."""
@@ -292,4 +310,5 @@ KEYS = tuple(FIELDS)
 REQUIRED_KEYS = tuple(key for key, declared in FIELDS.items() if declared.required)
 # Looked up once, because a grader that is given a dict makes a case at every call.
 _READERS = [(each.name, read, _get_default(each)) for each in fields(Case) if (read := FIELDS[each.name].type.read)]
+_FACTORIES = [(each.name, each.default_factory) for each in fields(Case) if each.default_factory is not MISSING]
 _BLANK = Case()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from coalmine.core.case import Case, CaseLike, as_case
+from coalmine.core.case import Case, CaseLike, as_case, make_empty_case
 from coalmine.core.grade import NOTHING_TO_CHECK, Grade, make_ungraded
 from coalmine.core.run import AgentRun
 
@@ -22,10 +22,12 @@ def grade_run(run: AgentRun, case: CaseLike, graders: Graders) -> AgentRun:
         return run.replace(as_sent=None)
     grades: dict[str, Grade] = {}
     if run.status != "skipped":
-        subject = case or Case(run.task_id or "", run.input)
+        subject = case or (Case(run.task_id, run.input) if run.task_id else make_empty_case(run.input))
         for name, grader in graders.items():
-            grade = NOTHING_TO_CHECK if name in run.grades else try_grader(grader, run, subject)
-            if grade not in (NOTHING_TO_CHECK,):  # unlike `!=`, this tries `is` first, which usually settles it
+            if name in run.grades:
+                continue
+            grade = try_grader(grader, run, subject)
+            if grade is not NOTHING_TO_CHECK and grade != NOTHING_TO_CHECK:  # comparing is slow, and seldom needed
                 grades[name] = grade
         grades = withhold_blind_grades(run, subject, grades, graders)
     return run.replace(grades={**run.grades, **grades}, case_hash=case.hash if case else None, as_sent=None)

@@ -84,12 +84,14 @@ class Portions:
 
     def _take_round(self, round: Round) -> Iterator[Portion]:
         """Yield a round's portions. Traffic has two, since its verdicts and scores have a watch of their own."""
-        self.consumed.last_seen = self.consumed.last_seen or inbox.find_last_number(self._tx, self._agent)
+        if not self.consumed.rounds:
+            self.consumed.last_seen = inbox.find_last_number(self._tx, self._agent)
         self.consumed.rounds.append(round)
         if round.imported:
             self._progress.imported_runs += round.totals.runs
         own = self._read_runs(round)
-        graders = inbox.list_grader_versions(self._tx, self._agent, round.source, round.id)
+        is_inbox_empty = not self.consumed.last_seen  # as it is for imported history
+        graders = [] if is_inbox_empty else inbox.list_grader_versions(self._tx, self._agent, round.source, round.id)
         has_scores = any(find_metric(name).late for name in self._watched - {JUDGE})  # or named criteria
         streams: list[Stream] = ["canary"] if round.source == "canary" else ["traffic", "verdicts"]
         for stream in streams:

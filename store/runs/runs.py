@@ -25,7 +25,9 @@ from .run_rows import extract_contents, extract_figures, extract_late_figures, r
 c = runs.c
 BATCH = 1000
 MOST_REMARKS = 50  # under one key
-_KEYS = select(c.id, c.pk).where(c.agent == bindparam("agent"), c.id.in_(bindparam("ids")))
+_HAS_ID = (c.agent == bindparam("agent"), c.id.in_(bindparam("ids")))
+_KEYS = select(c.id, c.pk).where(*_HAS_ID)
+_BY_ID = select(runs).where(*_HAS_ID).order_by(c.pk)
 
 
 def add(
@@ -137,8 +139,7 @@ def get(tx: Tx, agent: str, run_id: str) -> AgentRun | None:
 
 def list_by_id(tx: Tx, agent: str, run_ids: Sequence[str]) -> list[AgentRun]:
     """Return the figures of the stored runs among these, without their contents."""
-    query = select_runs(contents=False).where(c.agent == agent).order_by(c.pk)
-    return [run for ids in split_into_batches(run_ids, BATCH) for run in fetch(tx, query.where(c.id.in_(ids)))]
+    return [run for ids in split_into_batches(run_ids, BATCH) for run in fetch(tx, _BY_ID, agent=agent, ids=ids)]
 
 
 def find_known_ids(tx: Tx, agent: str, run_ids: Sequence[str]) -> set[str]:

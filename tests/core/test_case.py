@@ -1,7 +1,7 @@
 import pytest
 from jsonschema import Draft7Validator
 
-from coalmine.core.case import KEYS, Case
+from coalmine.core.case import KEYS, Case, make_empty_case
 from coalmine.core.errors import InputError
 from coalmine.evals.case_checks import find_case_faults
 from coalmine.evals.case_schema import CASES_SCHEMA
@@ -140,3 +140,9 @@ def test_suspicious_cases_are_listed_with_whether_that_is_an_error():
     assert [is_error for *_, is_error in find_case_faults([Case("empty", "hi")], has_own_graders=True)] == [False]
     [(_, fault, is_error)] = find_case_faults([edited()], forbidden=["book"])
     assert ("rules forbid" in fault, is_error) == (True, True)
+
+
+def test_the_empty_case_of_a_run_is_the_one_that_its_input_would_make():
+    assert make_empty_case("Hello") == Case(input="Hello")
+    assert make_empty_case("Hello").hash == Case(input="Hello").hash
+    assert make_empty_case(None).metadata is not make_empty_case(None).metadata

@@ -195,3 +195,31 @@ def test_redacting_twice_changes_nothing_more_and_json_text_goes_like_its_value(
     clean = redact(value)
     assert redact(clean) == clean
     assert json.loads(redact(json.dumps([value], ensure_ascii=ascii_only))) == [clean]
+
+
+_FRAGMENTS = (
+    "415",
+    "555",
+    "0132",
+    "4111 1111",
+    "+1",
+    "(",
+    ")",
+    " ",
+    ".",
+    "-",
+    "\u2011",
+    "/",
+    "\n",
+    '"',
+    "\\",
+    "call me ",
+)
+
+
+@given(st.lists(st.sampled_from([*_FRAGMENTS, "a", "@", "b.org", *KEYS[:2]]), max_size=10).map("".join))
+def test_the_quick_tests_pass_over_nothing_sensitive(text):
+    value = {"phone": text, "note": text}
+    with_every_search = Redactor("key", ["(?!)"])  # a pattern of the user's turns the quick tests off
+    run = AgentRun(input=text, tool_calls=[ToolCall("call", value, json.dumps(value, ensure_ascii=False))])
+    assert Redactor("key").redact_run(run) == with_every_search.redact_run(run)
