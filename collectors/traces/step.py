@@ -39,8 +39,6 @@ class Step:
     usage: Usage | None = None
     prompt: list[Event] = field(default_factory=list)
     reply: list[Event] = field(default_factory=list)  # of a tool: its call and its result; of a retriever: its texts
-    # The prompt in which `asked_at` last looked, its length then, and what was found.
-    _last_search: tuple[object, int, int] = field(default=(None, 0, -1), init=False, repr=False, compare=False)
 
     @property
     def is_call(self) -> bool:
@@ -60,12 +58,12 @@ class Step:
     @property
     def asked_at(self) -> int:
         """The position of the user's last message in the prompt, or -1."""
-        searched, length, at = self._last_search
-        if searched is not self.prompt or length != len(self.prompt):  # a prompt is only ever replaced or added to
-            asked = [at for at, event in enumerate(self.prompt) if type(event) is Said and event.role == "user"]
-            at = asked[-1] if asked else -1
-            self._last_search = self.prompt, len(self.prompt), at
-        return at
+        at = len(self.prompt)
+        for event in reversed(self.prompt):
+            at -= 1
+            if type(event) is Said and event.role == "user":
+                return at
+        return -1
 
     @property
     def question(self) -> str | None:
