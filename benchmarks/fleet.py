@@ -7,7 +7,9 @@ sees 1% of them. Each also runs 10 judged canaries every 5 minutes, which is as 
 as soon as `serve` answers, so the measurement includes the start, at which every agent's round is due.
 
 Twice a second it reads how long the oldest waiting trace has been there. That includes the 5 s which every trace waits
-after its root. /metrics is scraped every 15 s.
+after its root. /metrics is scraped every 15 s. The worker has `--jobs 8`.
+
+There are no probes, anchors or incidents. Spans are deleted only after half an hour, so that is timed at the end.
 """
 
 import json
@@ -18,6 +20,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import httpx
@@ -26,6 +29,10 @@ import psycopg
 from ingest_speed import RULES, SPANS_A_TRACE, send, template
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 from stand_ins import judge_at, stand_ins, write_project
+
+from coalmine.monitor.config import load_config
+from coalmine.monitor.intake.retention import prune
+from coalmine.monitor.project.context import Monitor
 
 sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
 from postgres import Postgres
@@ -87,6 +94,15 @@ def sampling(read, seconds):
         sampler.result()
 
 
+def time_deletion(folder, engine, traces):
+    monitor = Monitor(load_config(folder / "coalmine.yaml"), now=lambda: datetime.now(UTC) + timedelta(hours=1))
+    before = time.process_time(), count_cpu_seconds(engine)
+    prune(monitor)
+    used = {"worker": time.process_time() - before[0], "postgres": count_cpu_seconds(engine) - before[1]}
+    monitor.store.close()
+    return {name: 1000 * cpu / traces for name, cpu in used.items()}
+
+
 def measure(seconds=600, agents=100, workers=1):
     exports = seconds * agents // EXPORT_SECONDS
     traces = exports * TRACES_AN_EXPORT
@@ -130,6 +146,7 @@ def measure(seconds=600, agents=100, workers=1):
             wait_for(lambda: ask("SELECT count(*) FROM runs WHERE source = 'traffic'") == traces, "the runs", 900)
             taken = time.perf_counter() - started
         used = {name: sum(map(count_cpu_seconds, part)) - before[name] for name, part in parts.items()}
+        wait_for(lambda: max(read_delays()) < 1, "the queues to empty", 30)
         fewest_rounds = ask(
             "SELECT coalesce(min(n), 0) FROM (SELECT count(*) AS n FROM rounds"
             f" WHERE source = 'canary' AND assessed AND NOT rerun AND judged = {CASES} GROUP BY agent) AS done"
@@ -159,6 +176,7 @@ def measure(seconds=600, agents=100, workers=1):
                 name: sum(each.memory_info().rss / 1e6 for each in parts[name]) for name in ("serve", "worker")
             },
             "bytes_a_run": {table: size / traces for table, size in sorted(sizes) if size > 20 * traces},
+            "cpu_ms_a_run_to_delete_spans": time_deletion(folder, *parts["postgres"], traces),
         }
 
 

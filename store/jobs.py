@@ -6,13 +6,15 @@ table definitions, and a new release of the library gets a new, empty queue inst
 
 import asyncio
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial, wraps
+from queue import SimpleQueue
 from typing import Any, NamedTuple
 
 import psycopg
-from procrastinate import App, PsycopgConnector, SyncPsycopgConnector
+from procrastinate import App, JobContext, PsycopgConnector, SyncPsycopgConnector
 from procrastinate.exceptions import ProcrastinateException
 from procrastinate.jobs import Status
 from procrastinate.schema import SchemaManager
@@ -31,13 +33,15 @@ HEARTBEAT_SECONDS = 3
 STALLED_SECONDS = 15
 MOST_ATTEMPTS = 3  # a job that kills its worker must not go on to kill them all
 
+Handle = Callable[[dict[str, Any]], object]  # given a job's payload
+
 _SENDER = App(connector=SyncPsycopgConnector())  # never opened: it uses the connection of each transaction
 
 
 class Taker(NamedTuple):
     """How a worker takes the jobs of one queue."""
 
-    handle: Callable[[dict[str, Any]], object]
+    handle: Handle
     at_a_time: int
     listens: bool = False  # to begin a job at once, and not within a second; that takes a connection
 
@@ -81,13 +85,18 @@ def count_unfinished(tx: Tx, key: str) -> int:
 
 def withdraw(tx: Tx, key: str) -> None:
     """Delete all jobs under a key."""
-    tx.execute(text(f"DELETE FROM {JOBS} WHERE args->>'key' = :key"), {"key": key})
+    _delete(tx, "args->>'key' = :key", key=key)
 
 
 def clear(tx: Tx, queue: str) -> None:
     """Delete all jobs of a queue."""
     if _has_schema(tx):
-        tx.execute(text(f"DELETE FROM {JOBS} WHERE queue_name = :queue"), {"queue": queue})
+        _delete(tx, "queue_name = :queue", queue=queue)
+
+
+def clear_others(tx: Tx, queues: Collection[str]) -> None:
+    """Delete the waiting jobs of all queues but these."""
+    _delete(tx, "status = 'todo' AND queue_name <> ALL(:queues)", queues=list(queues))
 
 
 def count_waiting(tx: Tx) -> dict[str, int]:
@@ -102,16 +111,24 @@ async def work(store: Store, takers: Mapping[str, Taker], on_beat: Callable[[], 
     threads = 1 + sum(taker.at_a_time for taker in takers.values())
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(threads, "job"))
     address = store.url.set(drivername="postgresql").render_as_string(hide_password=False)
+    ended: SimpleQueue[int | None] = SimpleQueue()  # the ids of jobs
+
+    def run_job(handle: Handle, context: JobContext, key: str, payload: dict[str, Any]) -> None:
+        try:
+            handle(payload)
+        finally:
+            ended.put(context.job.id)
+
     while True:
         connector = PsycopgConnector(
             conninfo=address, kwargs={"connect_timeout": 10}, configure=_use_schema, min_size=1, max_size=4, timeout=10
         )
         app = App(connector=connector)
         for queue, taker in takers.items():
-            app.task(name=queue, queue=queue)(lambda key, payload, handle=taker.handle: handle(payload))
+            app.task(name=queue, queue=queue, pass_context=True)(wraps(run_job)(partial(run_job, taker.handle)))
         try:
             async with app.open_async(), asyncio.TaskGroup() as group:
-                group.create_task(_sweep(app, on_beat))
+                group.create_task(_sweep(app, ended, on_beat))
                 for queue, taker in takers.items():
                     group.create_task(_take_jobs(app, queue, taker))
         except* (ProcrastinateException, psycopg.Error, ConnectionError):
@@ -139,9 +156,13 @@ async def _take_jobs(app: App, queue: str, taker: Taker) -> None:
     raise ConnectionError  # it returns only when its heartbeat or its listener has failed
 
 
-async def _sweep(app: App, on_beat: Callable[[], None]) -> None:
-    """Give the jobs of dead workers to live ones."""
+async def _sweep(app: App, ended: SimpleQueue[int | None], on_beat: Callable[[], None]) -> None:
+    """Give the jobs of dead workers to live ones, and make sure that those which have ended here are deleted.
+
+    If the library loses its connection as it deletes a job, the job stays, and its key would get no other.
+    """
     while True:
+        ids = [ended.get() for _ in range(ended.qsize())]
         for job in await app.job_manager.get_stalled_jobs(seconds_since_heartbeat=STALLED_SECONDS):
             with suppress(ProcrastinateException):  # another worker's sweep was first
                 if job.attempts + 1 < MOST_ATTEMPTS:
@@ -150,6 +171,13 @@ async def _sweep(app: App, on_beat: Callable[[], None]) -> None:
                     await app.job_manager.finish_job(job, Status.FAILED, delete_job=True)
         on_beat()
         await asyncio.sleep(HEARTBEAT_SECONDS)
+        await app.connector.execute_query_async("DELETE FROM procrastinate_jobs WHERE id = ANY(%(ids)s)", ids=ids)
+
+
+def _delete(tx: Tx, condition: str, **values: object) -> None:
+    """Delete jobs, as the last thing that a transaction does. The table's triggers need the queue's schema."""
+    _get_driver_connection(tx)
+    tx.execute(text(f"DELETE FROM {JOBS} WHERE {condition}"), values)
 
 
 def _has_schema(tx: Tx) -> bool:

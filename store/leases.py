@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from sqlalchemy import delete, or_
+from sqlalchemy import delete, or_, select
 
 from .database import Tx
 from .sql import insert
@@ -20,6 +20,17 @@ def take(tx: Tx, name: str, holder: str, now: datetime, until: datetime) -> bool
     return tx.execute(taken.returning(leases.c.name)).first() is not None
 
 
+def is_any_held(tx: Tx, prefix: str, now: datetime) -> bool:
+    """Say whether a lease is held whose name begins in this way."""
+    held = select(leases.c.name).where(leases.c.name.startswith(prefix, autoescape=True), leases.c.expires_at > now)
+    return tx.scalar(held.limit(1)) is not None
+
+
 def release(tx: Tx, name: str, holder: str) -> None:
     """Give the lease up, if this holder has it."""
     tx.execute(delete(leases).where(leases.c.name == name, leases.c.holder == holder))
+
+
+def forget_lapsed(tx: Tx, now: datetime) -> None:
+    """Delete the leases whose holders have died."""
+    tx.execute(delete(leases).where(leases.c.expires_at <= now))

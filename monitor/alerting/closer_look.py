@@ -19,6 +19,9 @@ LOOK_EVERY = timedelta(minutes=30)  # on mere suspicion
 PATIENCE = 300  # seconds to wait for another process's check
 LONGEST_HOLD = 45.0  # seconds for which the anchors may hold up a page
 LOOKED_CLOSER_AT = Checkpoint("looked closer {} {}", datetime)  # by agent and what was checked
+# When many agents fall together, one check of their probe serves them all.
+SHARED_FOR = timedelta(minutes=2)
+PROBED_FOR = Checkpoint("probed for {}", tuple[str, datetime])  # by probe: the last agent that asked, and when
 _ANCHORS = "anchors"
 
 Look = Callable[[], Judged | Probed]
@@ -56,7 +59,7 @@ def look_closer(
         looks = {name: look for name, look in looks.items() if _is_due(monitor, agent, name)}
     if not (looks or asked):
         return
-    if fired:
+    if fired and monitor.sends_messages:
         deliver(monitor)
     for name, look in looks.items():
         _look(monitor, agent, name, look)
@@ -85,9 +88,20 @@ def _is_due(monitor: Monitor, agent: str, name: str) -> bool:
 
 
 def _look(monitor: Monitor, agent: str, name: str, look: Look) -> None:
-    """Run one check. If another process is in the middle of it, wait and run it afterwards."""
+    """Run one check, unless it has just been run for another agent. If another process is in the middle of it, wait."""
+    has_looked = False
     for _ in range(PATIENCE):
-        if not look().busy or monitor.stopping.wait(1):
+        if _has_just_served_another(monitor, agent, name):
+            break
+        if (has_looked := not look().busy) or monitor.stopping.wait(1):
             break
     with monitor.store.write() as tx:
         LOOKED_CLOSER_AT.put(tx, agent, name, value=monitor.now())
+        if has_looked and name != _ANCHORS:
+            PROBED_FOR.put(tx, name, value=(agent, monitor.now()))
+
+
+def _has_just_served_another(monitor: Monitor, agent: str, name: str) -> bool:
+    with monitor.store.read() as tx:
+        last = PROBED_FOR.get(tx, name)
+    return last is not None and last[0] != agent and monitor.now() - last[1] < SHARED_FOR

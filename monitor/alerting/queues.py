@@ -1,4 +1,4 @@
-"""Alerts about Coalmine's own work: a queue that has stopped moving, and a grader that gives no grades."""
+"""Alerts about Coalmine's own work: a queue that has stopped, workers that do not match, a grader that fails."""
 
 from datetime import datetime, timedelta
 
@@ -8,7 +8,9 @@ from coalmine.core.words import format_time
 from coalmine.evals.grader_names import name_own_grade
 from coalmine.monitor.notify import transitions
 from coalmine.monitor.project.context import Monitor
+from coalmine.monitor.project.workers import has_only_other_workers
 from coalmine.store.alerting import alerts
+from coalmine.store.checkpoints import Checkpoint
 from coalmine.store.database import Tx
 from coalmine.store.runs import inbox, rounds
 from coalmine.store.sums import trends
@@ -16,6 +18,7 @@ from coalmine.store.traffic import traces
 
 STUCK_AFTER = timedelta(minutes=10)  # twice the time that a closer look may wait for another process
 GRADES_LOOK_BACK = timedelta(hours=1)
+WORKERS_DIFFERED = Checkpoint("workers differed", bool)
 
 
 def check_queues(monitor: Monitor, tx: Tx, agent: str, awake_since: datetime) -> None:
@@ -31,8 +34,23 @@ def check_queues(monitor: Monitor, tx: Tx, agent: str, awake_since: datetime) ->
             transitions.resolve(monitor, tx, topic)
         elif now - max(due_at, awake_since) >= STUCK_AFTER:
             summary = f"{agent} is not being watched: {what} since {format_time(due_at)}"
-            details = ["Nothing is lost while they wait. The log of `coalmine serve` says why they are delayed."]
+            details = ["Nothing is lost while they wait. The log of `coalmine serve`, or of a worker, says why."]
             transitions.fire(monitor, tx, topic, summary, severity="page", details=details, onset_at=due_at)
+
+
+def check_workers(monitor: Monitor) -> None:
+    """Raise a notice while the workers have another config or release than `serve`, at two checks in a row."""
+    if not monitor.store.is_postgres:
+        return
+    topic, differ = Topic("", "monitor", "workers"), has_only_other_workers(monitor)
+    with monitor.store.write() as tx:
+        if not differ:
+            transitions.resolve(monitor, tx, topic)
+        elif WORKERS_DIFFERED.get(tx):  # a restart of all processes takes a moment
+            summary = "The workers have another config or release than `serve`, so it handles all traffic itself"
+            details = ["Restart them with the same config file and release. They still run canaries and checks."]
+            transitions.fire(monitor, tx, topic, summary, details=details)
+        WORKERS_DIFFERED.put(tx, value=differ)
 
 
 def check_own_graders(monitor: Monitor, tx: Tx, agent: str) -> None:

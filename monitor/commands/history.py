@@ -3,7 +3,6 @@
 import heapq
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from datetime import datetime, timedelta
 from itertools import islice
 
@@ -18,7 +17,6 @@ from coalmine.monitor.project.context import Monitor
 from coalmine.monitor.views.lookup import OUTCOME_NAMES
 from coalmine.store.runs import rounds
 from coalmine.store.runs import runs as stored_runs
-from coalmine.store.runs.retention import find_thinned_until
 from coalmine.store.runs.search import Wanted, list_conditions
 
 BATCH = 2000
@@ -44,7 +42,7 @@ def import_runs(monitor: Monitor, runs: Iterable[AgentRun], agent: str | None = 
             except InputError as error:
                 receipt.refused.append(f"run {run.id}: {error}")
         for name, own in by_agent.items():
-            ready = _refuse_thinned(monitor, pipeline.prepare(monitor, name, own, pipeline.Imported(now)), receipt)
+            ready = pipeline.prepare(monitor, name, own, pipeline.Imported(now))
             stored = pipeline.store(monitor, ready)
             if judge:
                 judge_stored(monitor, name, stored.new, "trial")
@@ -55,22 +53,6 @@ def import_runs(monitor: Monitor, runs: Iterable[AgentRun], agent: str | None = 
             rounds.close_imported(tx, name, monitor.now())
         assess(monitor, name, notify=False)
     return receipt
-
-
-def _refuse_thinned(monitor: Monitor, ready: pipeline.ReadyRuns, receipt: Receipt) -> pipeline.ReadyRuns:
-    """Take out the runs from a time that has been thinned. Their ids are gone, so they might be counted twice."""
-    with monitor.store.read() as tx:
-        until = find_thinned_until(tx, ready.agent, "traffic")
-    if until is None:
-        return ready
-    newer = []
-    for run in ready.runs:
-        if run.source == "traffic" and run.started_at and run.started_at <= until:
-            cause = f"traffic up to {until:%Y-%m-%d} has been thinned, and its sums may hold this run already"
-            receipt.refused.append(f"run {run.id}: {cause}")
-        else:
-            newer.append(run)
-    return replace(ready, runs=newer)
 
 
 def export_runs(

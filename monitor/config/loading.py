@@ -88,7 +88,9 @@ def _validate(data: Any, folder: Path, file: YamlFile, path: Path) -> Config:
             f"{path}:{file.find_line('timezone')}: unknown timezone; write it like Europe/Berlin"
         ) from None
     try:
-        return Config.model_validate(data, context={"folder": folder, "timezone": zone})
+        keys = file.value.items() if isinstance(file.value, dict) else ()
+        written = repr([(key, value) for key, value in keys if key != "database"])
+        return Config.model_validate(data, context={"folder": folder, "timezone": zone, "written": written})
     except ValidationError as error:
         problems = [problem for problem in error.errors() if problem["loc"][-1:] != ("literal[False]",)]
         raise InputError("\n".join(_describe(problem, file, path) for problem in problems)) from None

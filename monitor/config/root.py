@@ -3,12 +3,15 @@
 import os
 import re
 from datetime import timedelta
+from functools import cached_property
+from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PrivateAttr, SecretStr, TypeAdapter, field_validator, model_validator
 
 from coalmine.core.errors import InputError, NotFound
+from coalmine.core.fingerprint import fingerprint
 from coalmine.core.grade import JUDGE_PREFIX
 
 from .agent import AgentConfig
@@ -139,15 +142,22 @@ class Config(Section):
     """Makes the dashboard and reports say that their data is simulated."""
 
     _folder: Path = PrivateAttr(default_factory=Path)
+    _written: str = PrivateAttr(default="")
 
     def model_post_init(self, context: Any) -> None:
-        """Remember the config file's folder."""
+        """Remember the config file's folder, and its values as they were written."""
+        self._written = (context or {}).get("written", "")
         self._folder = (context or {}).get("folder", Path.cwd())
 
     @property
     def folder(self) -> Path:
         """The config file's folder, which paths and the user's modules are relative to."""
         return self._folder
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the release and the config file, without its comments, `database` and the variables' values."""
+        return fingerprint([version("coalmine"), self._written])[:12]
 
     @property
     def database_url(self) -> str:

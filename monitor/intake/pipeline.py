@@ -3,7 +3,8 @@
 `prepare` passes each run through the stages that need no write lock, and `store` through the rest, in one transaction:
 
     correct_clock ─ assign_source ─ assign_round ─ price ─ grade ─ redact
-    cap_segments ─ cap_grade_names ─ store ─ inbox ─ join_feedback ─ freeze_labelled ─ queue for the judge
+    refuse_thinned ─ cap_segments ─ cap_grade_names ─ store ─ inbox ─ join_feedback ─ freeze_labelled ─
+    queue for the judge
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -28,6 +29,7 @@ from coalmine.monitor.project.redaction import make_redactor
 from coalmine.store.database import Tx
 from coalmine.store.runs import inbox
 from coalmine.store.runs import runs as stored_runs
+from coalmine.store.runs.retention import find_thinned_until
 from coalmine.store.sql import lock_agent
 from coalmine.store.sums.spending import Spender
 from coalmine.store.traffic import flow, unassessed
@@ -79,10 +81,11 @@ class ReadyRuns:
 
 
 class Stored(NamedTuple):
-    """What `store` made of a batch. The records that are in neither field were for runs that it had already."""
+    """What `store` made of a batch. The records that are in no field were for runs that it had already."""
 
     new: list[AgentRun]
     waiting: int  # records of feedback whose run is still to come
+    refused: list[str]  # the cause, for each run from a time that has been thinned
 
 
 def prepare(monitor: Monitor, agent: str, runs: Iterable[AgentRun], arrival: Arrival) -> ReadyRuns:
@@ -106,7 +109,8 @@ def store(monitor: Monitor, ready: ReadyRuns) -> Stored:
     with monitor.store.write() as tx:
         lock_agent(tx, agent)
         now = monitor.now()
-        runs = cap_segments(tx, agent, ready.runs, settings.traffic.max_segments)
+        runs, refused = _refuse_thinned(tx, agent, ready.runs)
+        runs = cap_segments(tx, agent, runs, settings.traffic.max_segments)
         runs = cap_grade_names(tx, agent, runs, [*GRADERS, *ready.graders])
         new = stored_runs.add(
             tx, runs, lambda run: _choose_closing_time(run, arrival, settings, now), _name_spender(arrival)
@@ -114,13 +118,15 @@ def store(monitor: Monitor, ready: ReadyRuns) -> Stored:
         if is_live:
             inbox.add_runs(tx, agent, new, ready.graders, now)
             _count(tx, agent, new, arrival)
+            flow.count(tx, agent, dropped=len(refused))
+            unassessed.count(tx, agent, "thinned", len(refused))
         stored_now = set(map(id, new))
         others = [*(run for run in runs if id(run) not in stored_now), *ready.feedback]
         labelled, waiting = join_feedback(tx, agent, new, others, now, is_live=is_live)
         freeze_labelled(monitor, tx, [*new, *labelled])
         if isinstance(arrival, Live):
             traffic_judge.enqueue(monitor, tx, agent, new)
-    return Stored(new, sum(record.id in waiting for record in ready.feedback))
+    return Stored(new, sum(record.id in waiting for record in ready.feedback), refused)
 
 
 @lru_cache(maxsize=1024)  # formatting a time is slow, and many runs share a slot
@@ -183,6 +189,18 @@ def _was_redacted(run: AgentRun, case: Case) -> bool:
     said = [run.final_answer, *(run.list_messages("assistant") if case.expect_said else ())]
     found = find_pseudonyms([*said, [[call.args, call.result] for call in run.tool_calls]])
     return bool(found and found - find_pseudonyms(case.to_dict()))
+
+
+def _refuse_thinned(tx: Tx, agent: str, runs: Sequence[AgentRun]) -> tuple[Sequence[AgentRun], list[str]]:
+    """Return the runs to store, and a cause for each other. In a thinned time, no id is left to tell a repeat by."""
+    if not (until := find_thinned_until(tx, agent, "traffic")):
+        return runs, []
+
+    def is_old(run: AgentRun) -> bool:
+        return run.source == "traffic" and (run.started_at or until) <= until
+
+    cause = f"traffic up to {until:%Y-%m-%d} has been thinned, and its sums may hold this run already"
+    return list(filterfalse(is_old, runs)), [f"run {run.id}: {cause}" for run in filter(is_old, runs)]
 
 
 def _count(tx: Tx, agent: str, new: Sequence[AgentRun], arrival: Arrival) -> None:

@@ -29,7 +29,9 @@ class Receipt:
         """Count a batch that has been stored."""
         self.stored += len(stored.new)
         self.waiting += stored.waiting
-        self.duplicates += len(ready.runs) + len(ready.feedback) - len(stored.new) - stored.waiting
+        self.refused += stored.refused
+        taken = len(ready.runs) + len(ready.feedback) - len(stored.refused)
+        self.duplicates += taken - len(stored.new) - stored.waiting
 
 
 def ingest(monitor: Monitor, runs: Iterable[AgentRun], unreadable: Sequence[str] = ()) -> Receipt:
@@ -68,7 +70,7 @@ def ingest(monitor: Monitor, runs: Iterable[AgentRun], unreadable: Sequence[str]
             receipt.add(ready, pipeline.store(monitor, ready))
         for ready in batches:  # the lock on alerts comes after those of the agents
             note_environments(monitor, tx, ready.agent, ready.runs)
-        flow.count(tx, sender, dropped=len(receipt.refused))
+        flow.count(tx, sender, dropped=len(unreadable) + len(unplaced))
         unassessed.count(tx, "", "unknown_agent", len(unplaced))
         unassessed.count(tx, sender, "unreadable", len(unreadable))
         refusals.report_unknown_agents(monitor, tx, strangers)

@@ -6,6 +6,7 @@ The runs are queued, so that no request waits for the judge.
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
+from math import ceil
 
 from coalmine.collectors.sampling import is_sampled
 from coalmine.core.grade import CRITERIA, JUDGE, JUDGE_REVIEW
@@ -68,9 +69,10 @@ def enqueue(monitor: Monitor, tx: Tx, agent: str, runs: Sequence[AgentRun]) -> N
 
 
 def list_lanes_to_judge(monitor: Monitor) -> list[tuple[str, int]]:
-    """Return each agent and lane of the queue that has a run which is due."""
+    """Return the agents and lanes to work on now. Agents get equally many, so that a backlog holds up no other."""
     with monitor.store.read() as tx:
-        return judge_queue.list_lanes_with_due(tx, list(monitor.config.agents), monitor.now())
+        due = judge_queue.list_lanes_with_due(tx, list(monitor.config.agents), monitor.now())
+    return [(agent, lane) for agent, lanes in due.items() for lane in lanes[: ceil(judge_queue.LANES / len(due))]]
 
 
 def judge_next(monitor: Monitor, agent: str, lane: int) -> bool:

@@ -31,6 +31,7 @@ class Monitor:
         self.complete: Complete = complete or Models(self.prices)
         self.golden = Golden(config)
         self.store = Store(config.database_url)
+        self.sends_messages = True
         self.stopping = threading.Event()  # set at shutdown: work under way ends early, and none begins
         self.graders = ProjectGraders(config, self.stopping)
 

@@ -48,7 +48,7 @@ def _assess_all(monitor: Monitor, agent: str) -> bool:
 
 ASSEMBLY = AgentTask("assemble", "assembly", assemble_batch, 2)  # one computes while the other waits for the database
 JUDGING = AgentTask("judge traffic", "judging", judge_next, AT_A_TIME)
-ASSESSMENT = AgentTask("assess {}", "assessment", _assess_all, 8)  # some may be waiting for a probe or the anchors
+ASSESSMENT = AgentTask("assess {}", "assessment", _assess_all, 16)  # some may be waiting for a probe or the anchors
 AGENT_TASKS = (ASSEMBLY, JUDGING, ASSESSMENT)
 
 
@@ -67,7 +67,6 @@ def do_job(monitor: Monitor, task: AgentTask, share: Share) -> None:
     """Work on a share until it is done or its turn is over. A failure is logged and counted."""
 
     def take_turn() -> None:
-        monitor.config.resolve_agent(share[0])  # a worker's config may lack it
         ends_at = time.monotonic() + TURN_SECONDS
         while not monitor.stopping.is_set() and task.step(monitor, *share) and time.monotonic() < ends_at:
             pass

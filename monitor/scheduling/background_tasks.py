@@ -7,6 +7,7 @@ from typing import NamedTuple
 from coalmine.alerts.alert import Topic
 from coalmine.monitor import budget
 from coalmine.monitor.alerting.actions import remind
+from coalmine.monitor.alerting.queues import check_workers
 from coalmine.monitor.alerting.stale import check_staleness
 from coalmine.monitor.canaries.plan import refresh_summaries
 from coalmine.monitor.canaries.round import name_canary_task
@@ -53,6 +54,7 @@ def list_background_tasks(monitor: Monitor) -> list[BackgroundTask]:
         BackgroundTask("plans", 600, refresh_summaries, is_upkeep=True),
         BackgroundTask("cases", stretch_period(monitor, 5), check_cases),
         BackgroundTask("silence", 60, check_staleness),
+        BackgroundTask("workers", 60, check_workers),
         BackgroundTask("refusals", 60, check_refusals),
         BackgroundTask("environments", 60, check_environments),
         BackgroundTask("old failures", 600, sort_old_failures, is_upkeep=True),

@@ -26,6 +26,7 @@ from .scheduled_tasks import ScheduledTask, do_if_due, find_due_slot, list_sched
 # A task is also looked at between its times: another process may have died in the middle of it.
 RECHECK_SECONDS = 5
 START_APART = timedelta(seconds=0.5)  # after a break, all tasks are due together
+ALL_STARTED_AFTER = timedelta(minutes=2)
 PULSE_SECONDS = 5
 STALLED_AFTER_SECONDS = 60
 PULSE = Checkpoint("pulse", datetime)
@@ -48,8 +49,10 @@ class Scheduler:
         for lookout in list_lookouts(monitor):
             tasks.append((lookout.name, partial(self._dispatcher.dispatch, lookout), _Every(lookout.seconds)))
         recheck = timedelta(seconds=stretch_period(monitor, RECHECK_SECONDS))
-        for place, scheduled in enumerate(list_scheduled_tasks(monitor)):
-            trigger = _OnSchedule(scheduled.schedule, recheck, place * START_APART)
+        on_schedules = list_scheduled_tasks(monitor)
+        for place, scheduled in enumerate(on_schedules):
+            first = place * min(START_APART, ALL_STARTED_AFTER / len(on_schedules))
+            trigger = _OnSchedule(scheduled.schedule, recheck, first)
             tasks.append((scheduled.name, partial(self._start_if_due, scheduled), trigger))
         self._clock = BackgroundScheduler(
             executors={"default": ThreadPoolExecutor(len(tasks) + 1)},  # a slow round holds up nothing else

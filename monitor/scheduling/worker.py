@@ -14,7 +14,7 @@ from typing import Any
 from coalmine.core.errors import InputError
 from coalmine.monitor.canaries.dispatch import run_payload
 from coalmine.monitor.project.context import Monitor
-from coalmine.monitor.project.workers import Queue
+from coalmine.monitor.project.workers import Queue, announce_worker, name_queue
 
 from .agent_tasks import AGENT_TASKS, AgentTask, do_job
 from .background_tasks import list_background_tasks
@@ -34,11 +34,13 @@ def work(monitor: Monitor, canary_jobs: int) -> None:
     from coalmine.store import jobs
 
     do_named = partial(_do_named_task, monitor, _index_tasks(monitor))
-    takers: dict[str, jobs.Taker] = {
+    by_queue: dict[Queue, jobs.Taker] = {
         "canaries": jobs.Taker(partial(_run_canaries, monitor), canary_jobs, listens=True),
         **{queue: jobs.Taker(do_named, at_a_time) for queue, at_a_time in AT_A_TIME.items()},
         **{task.queue: jobs.Taker(partial(_do_share, monitor, task), task.at_a_time) for task in AGENT_TASKS},
     }
+    takers = {name_queue(monitor, queue): taker for queue, taker in by_queue.items()}
+    monitor.sends_messages = False  # `serve` does, and this machine may not reach the channels
 
     async def work_until_stopped() -> None:
         working = asyncio.create_task(jobs.work(monitor.store, takers, _mark_alive))
@@ -54,9 +56,11 @@ def work(monitor: Monitor, canary_jobs: int) -> None:
 
     with monitor.store.write() as tx:
         jobs.create(tx)
+        jobs.clear_others(tx, takers)  # what was queued for an earlier config
     gc.freeze()  # as in `serve`
     log.info("working", extra={"jobs": canary_jobs})
-    asyncio.run(work_until_stopped())
+    with announce_worker(monitor):
+        asyncio.run(work_until_stopped())
     log.info("stopped")
 
 

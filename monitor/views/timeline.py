@@ -14,6 +14,7 @@ from coalmine.evals.stats.totals import Tally, Totals
 from coalmine.monitor.project.context import Monitor
 from coalmine.store.alerting import deploys
 from coalmine.store.alerting.deploys import Deploy
+from coalmine.store.runs.retention import find_thinned_until
 from coalmine.store.sums import series, trends
 from coalmine.store.sums.trends import Group
 
@@ -87,6 +88,8 @@ def read_timeline(monitor: Monitor, view: View) -> Timeline:
         if _has_small_rounds(monitor, view):  # with few runs, short periods would show only chance
             most_points = max(FEWEST_POINTS, trends.sum_all(tx, view.scope).runs // RUNS_A_POINT)
             step = max(step, view.choose_step(most_points))
+        if find_thinned_until(tx, view.agent, view.source, view.since):  # shorter periods need the runs
+            step = max(step, HOUR)
         groups = trends.sum_groups(tx, view.scope, ("version", "model_version"), step=max(step, HOUR))
         if step >= HOUR:
             periods = list(map(series.merge_groups, _group_by_period(groups)))

@@ -60,7 +60,7 @@ def find_start_rounds_back(tx: Tx, agent: str, source: str, moment: datetime, co
 def sum_rounds(tx: Tx, scope: Scope, step: int) -> list[Group]:
     """Return the totals of the rounds that began in each period of so many seconds, without re-runs.
 
-    Of a round that reaches over an end of the scope, only the runs within the scope count. A thinned one counts whole.
+    Of a round that reaches over an end of the scope, only the runs within the scope count.
     """
     assert scope.since is not None
     assert scope.until is not None
@@ -71,8 +71,7 @@ def sum_rounds(tx: Tx, scope: Scope, step: int) -> list[Group]:
     periods: dict[int, list[Group]] = defaultdict(list)
     for id, first_at, last_at, *sums in tx.execute(touching).all():
         totals = Totals(*sums)
-        is_cut = first_at < scope.since or last_at >= scope.until
-        if is_cut and not find_thinned_until(tx, scope.agent, scope.source, first_at):
+        if first_at < scope.since or last_at >= scope.until:
             c = select_as_rollups(scope.source).where(*scope.conditions, runs.c.round_id == id).subquery().c
             sums = [func.coalesce(func.sum(c[name]), 0) for name in Totals._fields]
             last, *inside = tx.execute(select(func.coalesce(func.max(c.last_at), 0), *sums)).one()

@@ -1,5 +1,6 @@
 """Production runs that wait for the judge. An entry stays until its verdict is stored, so a crash loses none."""
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -46,10 +47,13 @@ def list_due(tx: Tx, agent: str, now: datetime, limit: int, lane: int | None = N
     return [QueuedRun(*row) for row in rows]
 
 
-def list_lanes_with_due(tx: Tx, agents: Collection[str], now: datetime) -> list[tuple[str, int]]:
-    """Return each agent and lane that has an entry which is due, in the order of the lanes."""
-    query = select(c.pk % LANES, c.agent).where(c.agent.in_(agents), _is_due(now)).distinct()
-    return [(agent, lane) for lane, agent in sorted(tx.execute(query))]
+def list_lanes_with_due(tx: Tx, agents: Collection[str], now: datetime) -> dict[str, list[int]]:
+    """Return the lanes that have an entry which is due, in order, for each of these agents that has any."""
+    query = select(c.agent, c.pk % LANES).where(c.agent.in_(agents), _is_due(now)).distinct()
+    lanes = defaultdict(list)
+    for agent, lane in sorted(tx.execute(query)):
+        lanes[agent].append(lane)
+    return lanes
 
 
 def count_waiting(tx: Tx, *agents: str) -> int:

@@ -18,6 +18,7 @@ Reason = Literal[
     "no_verdict",  # sampled for the judge, which gave none
     "round_too_large",  # left out of the sample of a huge round
     "no_run",  # feedback whose run never came
+    "thinned",  # a run from a time of which only the sums are left
     "agent_removed",  # it waited for an agent that left the config
 ]
 REASONS: tuple[Reason, ...] = get_args(Reason)

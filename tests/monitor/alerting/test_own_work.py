@@ -12,6 +12,7 @@ from coalmine.collectors.model_calls import ModelReply
 from coalmine.core.run import AgentRun
 from coalmine.monitor.alerting.actions import list_alerts
 from coalmine.monitor.alerting.assess import assess
+from coalmine.monitor.alerting.closer_look import look_closer
 from coalmine.monitor.alerting.stale import check_staleness
 from coalmine.monitor.commands.history import import_runs
 from coalmine.monitor.intake.records import ingest
@@ -127,3 +128,23 @@ def test_the_page_is_sent_before_a_probe_is_asked(make_monitor, receiver):
     team.cost, team.sent_when_probed = 5, []
     assert "over the cap" in team.live(1)[0]
     assert set(team.sent_when_probed) == {1}
+
+
+def test_agents_that_fall_together_share_one_check_of_their_probe(make_monitor, clock):
+    requests = []
+
+    def complete(request):
+        requests.append(request)
+        return ModelReply("Yes", top_logprobs={"Yes": -0.1, "No": -2.4}, input_tokens=5, output_tokens=1)
+
+    monitor = make_monitor(complete=complete, agents={"a": {}, "b": {}}, probes=[{"model": "probed"}])
+    check_probe(monitor, monitor.config.probes[0])
+
+    def is_probed_for(agent):
+        before = len(requests)
+        look_closer(monitor, agent, {"pass_rate"}, (), None)
+        return len(requests) > before
+
+    assert [is_probed_for(agent) for agent in "aba"] == [True, False, True]
+    clock.advance(minutes=3)
+    assert is_probed_for("b")

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 from past import HOUR, a_run
-from traffic import stored
+from traffic import counts, stored
 
 from coalmine.core.errors import InputError
 from coalmine.monitor.alerting.actions import list_alerts
@@ -18,7 +18,7 @@ from coalmine.monitor.views.view import find_thinned_until, make_view
 from coalmine.store.runs import runs as stored_runs
 
 DAY = timedelta(days=1)
-AGENTS = {"travel": {"schedule": "1h", "traffic": {"thin_after": "14d"}}}
+AGENTS = {"travel": {"schedule": "2h", "traffic": {"thin_after": "14d"}}}
 
 
 def make_traffic(start, hours, **changes):
@@ -30,8 +30,8 @@ def make_traffic(start, hours, **changes):
 def history(clock):
     """An outage 30 days ago, a canary of that time, and two good hours yesterday."""
     start = (clock() - 30 * DAY).replace(minute=0, second=0, microsecond=0)
-    outage = make_traffic(start + 12 * HOUR, 3, status="error", error="HTTP 500")
-    old = [*make_traffic(start, 12), *outage, *make_traffic(start + 15 * HOUR, 6)]
+    outage = make_traffic(start + 12 * HOUR, 4, status="error", error="HTTP 500")
+    old = [*make_traffic(start, 12), *outage, *make_traffic(start + 16 * HOUR, 6)]
     return old, [a_run("case-0", start), *make_traffic(start + 29 * DAY, 2)]
 
 
@@ -41,10 +41,10 @@ def test_old_traffic_goes_and_its_figures_and_alerts_stay(make_monitor, database
     import_runs(monitor, old + kept)
 
     def read_figures():
-        views = [make_view(monitor, "travel", "traffic", *span) for span in ([None], [2 * HOUR, old[140].started_at])]
+        views = [make_view(monitor, "travel", "traffic", *span) for span in ([None], [3 * HOUR, old[140].started_at])]
         trends = read_trends(monitor, views[0])
-        periods = [read_timeline(monitor, view).periods for view in views]
-        return views, periods, trends.runs, trends.counts, list_alerts(monitor)
+        totals = [read_timeline(monitor, view).totals for view in views]
+        return views, totals, trends.runs, trends.counts, list_alerts(monitor)
 
     before = read_figures()
     assert [alert.metric for alert in before[-1]]
@@ -57,19 +57,20 @@ def test_old_traffic_goes_and_its_figures_and_alerts_stay(make_monitor, database
     assert find_thinned_until(monitor, make_view(monitor, "travel", "traffic", 7 * DAY)) is None
     assert read_trends(monitor, whole).users.is_partial
     [kind] = describe_failures(list_failures(monitor, "travel", "traffic", None))["kinds"]
-    assert (kind["count"], kind["run_id"]) == (30, None)
+    assert (kind["count"], kind["run_id"]) == (40, None)
 
     # The same file again, with history that makes every round be assessed again.
     receipt = import_runs(monitor, old + kept + make_traffic(monitor.now() - 5 * DAY, 1))
     assert (receipt.stored, receipt.duplicates, len(receipt.refused)) == (10, len(kept), len(old))
     assert "has been thinned" in receipt.refused[0]
+    assert len(ingest(monitor, old).refused) == counts(monitor).dropped == len(old)
     assert read_trends(monitor, whole).runs == before[2] + 10
     assert list_alerts(monitor) == before[-1]
 
 
 def test_a_run_is_not_thinned_before_it_is_assessed(make_monitor, clock, history):
     monitor, (old, _) = make_monitor(agents=AGENTS), history
-    for some in (old[1:20], old[:1]):  # the second is late
+    for some in (old[:19], old[19:20]):  # the second is late
         ingest(monitor, some)
         retention.prune(monitor)
         assert len(stored(monitor)) == len(some)

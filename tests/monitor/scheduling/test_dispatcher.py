@@ -13,6 +13,7 @@ from coalmine.core.run import AgentRun
 from coalmine.monitor.intake import assembly
 from coalmine.monitor.intake.records import ingest
 from coalmine.monitor.judge.ask import AT_A_TIME
+from coalmine.monitor.judge.traffic_judge import list_lanes_to_judge
 from coalmine.monitor.scheduling import agent_tasks
 from coalmine.monitor.scheduling.agent_tasks import ASSEMBLY, do_job, list_lookouts
 from coalmine.monitor.scheduling.dispatcher import Dispatcher
@@ -80,6 +81,13 @@ def test_a_judge_that_hangs_holds_up_no_trace_and_no_assessment(make_monitor, da
         return judge.may_answer.is_set()
 
     dispatch_until([monitor], is_done)
+
+
+def test_agents_with_a_backlog_for_the_judge_get_no_more_jobs_than_their_part(make_monitor):
+    agents = {name: {"traffic": {"sample": 1}} for name in ("a", "b", "c", "quiet")}
+    monitor = make_monitor(judge={"model": "j"}, agents=agents)
+    ingest(monitor, [AgentRun(agent=name, input="Hello") for name in ["a", "b", "c"] * 100 + ["quiet"]])
+    assert Counter(agent for agent, _ in list_lanes_to_judge(monitor)) == {"a": 16, "b": 16, "c": 16, "quiet": 1}
 
 
 def test_a_job_goes_on_until_its_share_is_done_or_its_turn_is_over(make_monitor, clock, monkeypatch):

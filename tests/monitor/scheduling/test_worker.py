@@ -12,7 +12,12 @@ import yaml
 from programs import serving, wait_for, working
 from project import write_project
 from provider import Provider, Reply
+from sqlalchemy import text
 
+from coalmine.monitor.alerting.actions import list_alerts
+from coalmine.monitor.alerting.queues import check_workers
+from coalmine.monitor.project.workers import hand_over
+from coalmine.store import jobs
 from coalmine.store.database import Store
 from coalmine.store.runs import inbox, runs
 from coalmine.store.traffic import flow
@@ -77,3 +82,33 @@ def test_a_worker_leads_a_round_and_runs_as_many_jobs_at_once_as_it_is_told(tmp_
             wait_for(lambda: '"round"' in worker.log.read_text(), "the round to end")
     assert (len(provider.requests), together.broken) == (13, False)
     assert '"round"' not in server.log.read_text()
+
+
+def test_a_worker_with_another_config_gets_no_traffic_and_a_notice_says_so(make_monitor, tmp_path, postgres):
+    url = postgres.new_database()
+    same = make_monitor(database=url)
+    with working(tmp_path):
+        edited = make_monitor(database=url, agents={"travel": {}, "support": {}})
+        assert [hand_over(monitor, "assembly", {}) for monitor in (same, edited)] == [True, False]
+        assert hand_over(edited, "canaries", {})
+        for states in ([], ["firing"]):
+            check_workers(edited)
+            assert [alert.state for alert in list_alerts(edited)] == states
+        check_workers(same)
+        assert [alert.state for alert in list_alerts(same)] == ["resolved"]
+
+
+def test_a_job_whose_end_could_not_be_recorded_does_not_block_its_agent(make_monitor, tmp_path, postgres):
+    monitor = make_monitor(database=postgres.new_database())
+
+    def count_jobs():
+        with monitor.store.read() as tx:
+            return jobs.count_unfinished(tx, "key")
+
+    with working(tmp_path) as worker:
+        with monitor.store.write() as tx:
+            finish = tx.scalar(text("SELECT proname FROM pg_proc WHERE proname LIKE 'procrastinate_finish_job%'"))
+            tx.execute(text(f"DROP FUNCTION {jobs.SCHEMA}.{finish}"))
+        assert hand_over(monitor, "assembly", {"key": [{"share": ["travel"]}]})
+        wait_for(lambda: not count_jobs(), "the job to be deleted")
+        wait_for(lambda: finish in worker.log.read_text(), "the failure to be logged")
