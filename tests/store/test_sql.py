@@ -15,7 +15,7 @@ def test_any_number_of_rows_is_written_in_bulk(store, count):
         insert_rows(tx, counters, make_rows(range(count), 1))
         insert_rows(tx, counters, make_rows(range(count), 50), skip_taken=True)
         upsert(tx, counters, make_rows(sorted([*range(count)] * 2), 2), add=["value"])
-        stored = {name: value for name, value in tx.execute(select(counters.c.name, counters.c.value))}
+        stored = dict(tx.execute(select(counters.c.name, counters.c.value)).all())
     assert stored == {str(name): 5 for name in range(count)}
 
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from simulated_agent import DAY, START, TICK, Installation, Suite
 
+from coalmine.alerts.drift.rhythm import HOURS, Hours, find_usual_shifts
 from coalmine.alerts.round_values import RoundValues
 
 SHAPES = {
@@ -51,6 +52,14 @@ def test_one_bad_afternoon_does_not_excuse_the_next():
     live(agent, shape, 7.5)
     for _ in range(2):
         assert live(agent, shape, 0.25, times=2) + live(agent, shape, 0.75) == ["fired", "resolved"]
+
+
+@pytest.mark.parametrize(("nights", "shift"), [((1, 2, 3, 4, 5, 6), 0.8), ((2, 3, 5, 6), 0.8), ((1, 3, 5), 0)])
+def test_a_peak_that_is_too_faint_on_any_one_day_counts_if_it_came_on_most(nights, shift):
+    count = np.full((1, HOURS), 100.0)
+    hours = Hours(count, 0.05 * count, 0.05 * count, 0.05 * 0.95 * count)
+    hours.badness[0, [-1 - 24 * night for night in nights]] = 10.5  # under two standard errors in log odds
+    assert find_usual_shifts(hours, 6 * 24).ravel() == pytest.approx([shift, 0], abs=0.02)
 
 
 def test_the_shape_survives_restarts():
