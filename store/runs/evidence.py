@@ -28,11 +28,10 @@ def list_sightings(tx: Tx, agent: str, source: str, round_ids: Sequence[str]) ->
     labels = (c.round_id, c.requested_model, c.served_model)
     query = select(*labels, func.count(), func.min(c.started_at), func.max(c.started_at))
     query = query.where(c.agent == agent, c.source == source, c.round_id.in_(round_ids), c.served_model != "")
+    query = query.group_by(*labels).order_by(c.served_model, c.requested_model)
     found: dict[str, dict[str, list[Sighting]]] = defaultdict(lambda: defaultdict(list))
-    for round_id, requested, *sighting in tx.execute(
-        query.group_by(*labels).order_by(c.served_model, c.requested_model)
-    ):
-        found[round_id][requested or ""].append(Sighting(*sighting))
+    for round_id, requested, served, count, first_at, last_at in tx.execute(query):
+        found[round_id][requested or ""].append(Sighting(served, count, first_at, last_at))
     return dict(found)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from typing_extensions import TypedDict
 
 from coalmine.core.formats import Format
-from coalmine.core.grade import JUDGE, Grade
+from coalmine.core.grade import JUDGE, Grade, Outcome
 from coalmine.core.outline import make_outline
 from coalmine.core.run import AgentRun, CallUsage, ToolCall
 from coalmine.store.tables.runs import runs
@@ -16,7 +16,6 @@ from coalmine.store.tables.runs import runs
 FIGURES = [name for name in AgentRun.__dataclass_fields__ if name in runs.c and name != "grades"]
 WORDS = ("input", "history", "final_answer", "error", "metadata")
 _get_figures = attrgetter(*FIGURES)
-_make_grade = lru_cache(maxsize=256, typed=True)(Grade)  # most runs have the same few
 
 
 class Contents(TypedDict, total=False):
@@ -78,20 +77,25 @@ def rebuild_run(row: Mapping[Any, Any]) -> AgentRun:
     The row has a `contents` column if the query asked for it and retention has not removed them.
     """
     fields = {name: value for name in FIGURES if (value := row[name]) is not None}
-    contents = CONTENTS.upgrade(row["contents"]) if row.get("contents") else {}
+    fields["grades"] = {name: _rebuild_grade(*stored) for name, stored in row["grades"].items()}
+    if row.get("contents"):
+        fields |= _rebuild_words(CONTENTS.upgrade(row["contents"]), fields["grades"])
+    return AgentRun.from_fields(fields)
+
+
+@lru_cache(maxsize=256, typed=True)  # most runs have the same few
+def _rebuild_grade(outcome: Outcome, score: float | None, version: str) -> Grade:
+    return Grade(outcome, score, "", version)
+
+
+def _rebuild_words(contents: Mapping[str, Any], grades: Mapping[str, Grade]) -> dict[str, Any]:
+    """Return the fields that a run's contents hold, and its grades with their reasons."""
     reasons = contents.get("reasons", {})
-    fields["grades"] = {
-        name: _make_grade(outcome, score, reasons.get(name, ""), version)
-        for name, (outcome, score, version) in row["grades"].items()
-    }
-    return AgentRun.from_fields(fields | _rebuild_words(contents) if contents else fields)
-
-
-def _rebuild_words(contents: Mapping[str, Any]) -> dict[str, Any]:
     turns = contents.get("conversation", ())
     return {name: contents[name] for name in WORDS if contents.get(name) not in (None, [])} | {
         "tool_calls": tuple(ToolCall(**call) for call in contents.get("tool_calls", ())),
         "model_calls": tuple(CallUsage(**call) for call in contents.get("model_calls", ())),
         "conversation": tuple({"role": role, "content": text} for turn in turns for role, text in turn.items()),
         "retrieved": tuple(contents.get("retrieved", ())),
+        "grades": {name: Grade(it.outcome, it.score, reasons.get(name, ""), it.version) for name, it in grades.items()},
     }

@@ -24,7 +24,7 @@ TALLY_LABELS = ("kind", "name", "item")
 
 CellKey = tuple[Any, ...]
 
-_hash_labels = lru_cache(maxsize=4096)(hash_to_number)  # the same few come back in every hour
+_hash_labels = lru_cache(maxsize=4096, typed=True)(hash_to_number)  # the same few come back in every hour
 _ONE = Tally(1)
 _BY_OUTCOME = {"pass": Tally(n=1, hits=1), "fail": Tally(n=1), "ungraded": Tally(missing=1)}
 _UNTIMED = {False: Tally(n=1, missing=1), True: Tally(n=1, hits=1, missing=1)}  # by whether the call failed
