@@ -23,7 +23,7 @@ AGENTS = {"travel": {"schedule": "2h", "traffic": {"thin_after": "14d"}}}
 
 def make_traffic(start, hours, **changes):
     times = [start + hour * HOUR + timedelta(minutes=number) for hour in range(hours) for number in range(10)]
-    return [a_run(None, at, source="traffic", user_id="ann", **changes) for at in times]
+    return [a_run(None, at, source="traffic", user_id=f"user-{at.minute}", **changes) for at in times]
 
 
 @pytest.fixture
