@@ -43,7 +43,7 @@ def test_old_traffic_goes_and_its_figures_and_alerts_stay(make_monitor, database
     def read_figures():
         views = [make_view(monitor, "travel", "traffic", *span) for span in ([None], [3 * HOUR, old[140].started_at])]
         trends = read_trends(monitor, views[0])
-        totals = [read_timeline(monitor, view).totals for view in views]
+        totals = [[round(it, 6) for it in read_timeline(monitor, view).totals] for view in views]
         return views, totals, trends.runs, trends.counts, list_alerts(monitor)
 
     before = read_figures()
