@@ -12,6 +12,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import aiohttp
+from aiohttp.abc import AbstractCookieJar
 
 from coalmine.core.case import Case
 from coalmine.core.retry_after import parse_retry_after
@@ -66,21 +67,18 @@ class HttpAgent:
     async def open_session(self, trials: int, concurrency: int) -> AsyncIterator[Attempt]:
         """Open one round's connections, and yield the function that runs a case."""
         # Servers drop a connection after a crash. Reused, it would fail the next trial too.
-        async with aiohttp.TCPConnector(limit=0, force_close=True) as connector:
-            yield partial(self._attempt, connector, _RateLimit())
+        async with (
+            aiohttp.TCPConnector(limit=0, force_close=True) as connector,
+            _make_client(connector, aiohttp.DummyCookieJar()) as client,
+        ):
+            yield partial(self._attempt, client, _RateLimit())
 
-    async def _attempt(self, connector: aiohttp.BaseConnector, limit: _RateLimit, case: Case) -> AgentRun:
-        """Run a case with a client of its own, so that a conversation keeps its cookies to itself."""
-        tracing = aiohttp.TraceConfig()
-        tracing.on_request_headers_sent.append(_note_sent)
-        async with aiohttp.ClientSession(
-            connector=connector,
-            connector_owner=False,
-            # Without `unsafe`, the cookies of a host that is named by its address are dropped.
-            cookie_jar=aiohttp.CookieJar(unsafe=True) if case.is_conversation else aiohttp.DummyCookieJar(),
-            timeout=aiohttp.ClientTimeout(),
-            trace_configs=[tracing],
-        ) as client:
+    async def _attempt(self, shared: aiohttp.ClientSession, limit: _RateLimit, case: Case) -> AgentRun:
+        """Run a case. A conversation gets a client of its own, so that it keeps its cookies to itself."""
+        if not case.is_conversation:
+            return await self.conversations.hold(case, partial(self._take_turn, shared, limit))
+        # Without `unsafe`, the cookies of a host that is named by its address are dropped.
+        async with _make_client(shared.connector, aiohttp.CookieJar(unsafe=True)) as client:
             return await self.conversations.hold(case, partial(self._take_turn, client, limit))
 
     async def _take_turn(
@@ -131,6 +129,18 @@ class HttpAgent:
             exchange.retry_after = 1.0 if wait is None else wait
         run = _read_answer(response.status, bytes(body), request)
         return run if run.latency_ms is not None else run.replace(latency_ms=latency_ms)
+
+
+def _make_client(connector: aiohttp.BaseConnector | None, cookies: AbstractCookieJar) -> aiohttp.ClientSession:
+    tracing = aiohttp.TraceConfig()
+    tracing.on_request_headers_sent.append(_note_sent)
+    return aiohttp.ClientSession(
+        connector=connector,
+        connector_owner=False,
+        cookie_jar=cookies,
+        timeout=aiohttp.ClientTimeout(),
+        trace_configs=[tracing],
+    )
 
 
 async def _note_sent(_: aiohttp.ClientSession, context: SimpleNamespace, __: object) -> None:
