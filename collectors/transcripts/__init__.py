@@ -5,5 +5,5 @@ with `blocks` and `tool_blocks` for its content; `exchanges` does the same for w
 `states` for what a framework returns. All of them give `events`; `signs` notices calls that none of them read, and
 `usage_objects` reads each call's `usage`. `turns` cuts the events into turns and makes run records of them: `pairing`
 gives each call its result, and `answers` finds answers that were given as calls. `mcp` makes run records directly from
-MCP's messages, which hold only tool calls.
+MCP's messages, which hold only tool calls. `plain` is a short cut past the readers, for the commonest messages.
 """

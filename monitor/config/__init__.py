@@ -3,7 +3,7 @@
 `loading` reads the file, and checks it against `root`, the top level. `agent` has one agent's keys, with a section for
 each built-in grader from `grader_sections`. `values` has the kinds of value that sections share, `params` the
 arguments for a provider, and `schedule` says when something recurs. The docstring under each key is the user's
-reference, and goes into the JSON Schema.
+reference, and `descriptions` reads it for that and for the JSON Schema.
 """
 
 from coalmine.core.durations import parse_duration
