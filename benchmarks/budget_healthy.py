@@ -29,7 +29,7 @@ def begin(rates, settings, seed, known=60):
     """Return an installation whose baseline has its own luck, and whose cases are chosen by that luck."""
     rng = np.random.default_rng([seed, known])
     records = [TrackRecord(f"c{n}", PassCount(rng.binomial(known, rate), known), 0.05) for n, rate in enumerate(rates)]
-    site = Rehearsal(settings, Menu(records), 1, ["canary"], 1, seed)
+    site = Rehearsal(settings, Menu(records), 1, ["canary"], seed)
     site.rates = rates
     return site
 
@@ -45,7 +45,7 @@ def count_false_pages(days):
             pages += len(site.pages)
             weeks += list(np.array(spent[673:]) - spent[:-673])
         cost = f"a week cost ${np.mean(weeks):.2f}, and at most ${max(weeks):.2f}"
-        print(f"{name}: {pages} false pages in {days} days; {cost}", flush=True)
+        print(f"{name}: {pages} false pages in {days - days % DAYS_OF_A_HISTORY} days; {cost}", flush=True)
 
 
 def time_drop(rates, after, settings, seed):

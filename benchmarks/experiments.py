@@ -41,6 +41,8 @@ def show(name, results):
     shares = Counter(verdict for verdict, _ in results)
     verdicts = ", ".join(f"{verdict} {count / len(results):.1%}" for verdict, count in sorted(shares.items()))
     runs = [count for _, count in results]
+    soon = np.mean([verdict == "regression" and count <= 150 for verdict, count in results])
+    verdicts += f"; regression within 150 runs {soon:.1%}" if "regression" in shares else ""
     print(f"{name}: {verdicts}; {np.mean(runs):.0f} runs, at most {max(runs)} (n={len(results)})", flush=True)
 
 

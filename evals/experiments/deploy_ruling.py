@@ -1,12 +1,12 @@
 """Whether a deploy made the agent worse.
 
 Every case runs once. A case that has only failed is then tried again, until it passes or counts as broken. After that,
-waves of the most telling cases run until a drop is clear or is ruled out.
+waves of the most telling cases run until a drop is clear or is ruled out. Only that makes a deploy `ok`.
 """
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from math import log
+from math import ceil, log
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -19,22 +19,25 @@ from coalmine.evals.gate.pass_counts import (
     compute_log_odds_of_drop,
     count_tries_to_break,
 )
-from coalmine.evals.spending.menu import TYPICAL_DROP, Menu
+from coalmine.evals.spending.menu import Menu
 
 DeployVerdict = Literal["pending", "ok", "regression", "unmeasured"]
 
-MOST_RUNS = 150  # or two runs of each case, if that is more
-WAVE_RUNS = 20
-BY_CHANCE = 0.002  # at each look; failures come in whole numbers, so all looks together stay under 1%
-LOOKS_WORSE = 0.05  # when the runs are used up, a result this unlikely is not called ok
-RULED_OUT = log(0.025)  # the odds of a typical drop
+DROP = 0.08  # of the suite's pass rate
+USUAL_RUNS = 150  # they settle a steady suite
+MOST_RUNS = 400  # or two runs of each case, if that is more
+SMALLEST_WAVE, WAVE_RUNS, LATE_WAVE_RUNS = 8, 20, 50  # late waves are those after the usual runs
+# The chance that counts as a regression at each look. Failures come in whole numbers, so all looks stay under 1%.
+BY_CHANCE, LATE_BY_CHANCE = 0.002, 0.0005
+RULED_OUT = log(0.025)  # the odds of the drop
+TRIES_TO_GRADE = 3
 
 
 class DeployRun(NamedTuple):
     """One run after the deploy."""
 
     task_id: str
-    passed: bool | None  # None if it could not be graded, or was of another version
+    passed: bool | None  # None if it could not be graded
     is_retry: bool = False  # it ran because the case had failed, so it says nothing of the suite
 
 
@@ -66,16 +69,25 @@ class DeployTest:
         planned = _count_passes(each for each in outcomes if not each.is_retry)
         self._planned = {task_id: now for task_id, now in planned.items() if task_id in self._before}
         self._pairs = [(self._before[task_id], now) for task_id, now in self._planned.items()]
+        self._tries = Counter(each.task_id for each in outcomes)
         self._runs_left = max(MOST_RUNS, 2 * len(menu.task_ids)) - len(outcomes)
+        self._is_late = sum(now.n for now in self._planned.values()) > USUAL_RUNS
+        # The share of passes that such a drop takes.
+        self._lost_share = min(DROP / float(menu.rates.mean()), 0.5) if menu.task_ids else DROP
+        # Cases that are usually graded, and have not been since the deploy. It may be what broke their grading.
+        usual = (each.task_id for each in menu.records if each.passes.passed and each.passes.n > each.ungraded)
+        self._unseen = [task_id for task_id in usual if task_id in self._before and task_id not in self._all]
 
     def plan_wave(self, rng: np.random.Generator) -> Wave:
         """Return the runs to make while the verdict is pending."""
-        tried = {each.task_id for each in self._outcomes}
-        if untried := [task_id for task_id in self._menu.list_by_worth() if task_id not in tried]:
+        if untried := [task_id for task_id in self._menu.list_by_worth() if not self._tries[task_id]]:
             return Wave(untried)
-        if doubtful := [task_id for task_id, left in self._count_tries_left().items() for _ in range(min(left, 2))]:
-            return Wave(doubtful[: self._runs_left], is_retry=True)
-        return Wave(self._menu.choose(min(WAVE_RUNS, self._runs_left), rng))
+        doubtful = [task_id for task_id, left in self._count_tries_left().items() for _ in range(min(left, 2))]
+        if again := doubtful + [task_id for task_id in self._unseen if self._tries[task_id] < TRIES_TO_GRADE]:
+            return Wave(again[: self._runs_left], is_retry=True)
+        passes_needed = ceil((RULED_OUT - self._weigh_drop()) / log(1 - self._lost_share))
+        count = min(max(passes_needed, SMALLEST_WAVE), LATE_WAVE_RUNS if self._is_late else WAVE_RUNS)
+        return Wave(self._menu.choose(min(count, self._runs_left), rng))
 
     def rule(self, stopped_by: str | None = None) -> Ruling:
         """Return the verdict. `stopped_by` says why no more runs can be made, and then it is never pending."""
@@ -87,30 +99,38 @@ class DeployTest:
             return Ruling("unmeasured", "no case passed before the deploy, so nothing could get worse")
         if broken := [task_id for task_id, left in tries_left.items() if left <= 0]:
             return self._describe_broken(broken)
-        chance = compute_chance_of_failures(self._pairs)
-        if chance <= BY_CHANCE:
-            return self._describe_suite("regression", "{figures}")
+        if self._find_chance() <= (LATE_BY_CHANCE if self._is_late else BY_CHANCE):
+            return self._describe_suite("regression")
 
-        tried = {each.task_id for each in self._outcomes}
-        untried = sum(task_id not in tried for task_id in self._menu.task_ids)
-        unseen = [task_id for task_id, before in self._before.items() if before.passed and task_id not in self._all]
-        if not untried and 2 * len(unseen) > len(self._before):
-            return Ruling("unmeasured", f"{len(unseen)} of {format_count(cases, 'case')} could not be graded")
-        is_ruled_out = compute_log_odds_of_drop(self._pairs, TYPICAL_DROP) <= RULED_OUT
-        is_complete = not untried and not tries_left
-        if not (is_complete and is_ruled_out):
-            if stopped_by:
-                return self._describe_suite("unmeasured", f"{stopped_by}; " + "{figures}")
-            if untried or self._runs_left > 0:
-                return self._describe_suite("pending", "{figures}")
-            if tries_left or chance <= LOOKS_WORSE:
-                return self._describe_suite("unmeasured", "it looks worse, but that may be chance: {figures}")
-        left_out = len(unseen) + cases - len(self._before)
-        remarks = [
-            *([] if is_ruled_out else ["no case broke, but the cases vary too much to rule out a drop of 8 points"]),
-            *([f"{format_count(left_out, 'case')} had no baseline or no grade"] if left_out else []),
-        ]
-        return self._describe_suite("ok", "; ".join(["{figures}", *remarks]))
+        has_untried = not all(self._tries[task_id] for task_id in self._menu.task_ids)
+        is_each_intact = not (has_untried or tries_left or self._unseen)
+        if is_each_intact and self._weigh_drop() <= RULED_OUT:
+            left_out = cases - len(self._before.keys() & self._all.keys())
+            remark = f"; {format_count(left_out, 'case')} had no baseline or no grade" if left_out else ""
+            return self._describe_suite("ok", end=remark)
+        ungraded = [task_id for task_id in self._unseen if self._tries[task_id] >= TRIES_TO_GRADE]
+        if ungraded and not tries_left:
+            return self._describe_suite("unmeasured", f"{_name_some(ungraded)} could not be graded; ")
+        if not stopped_by and (has_untried or self._runs_left > 0):
+            return self._describe_suite("pending")
+        lack = stopped_by or f"{len(self._outcomes)} runs left it unclear"
+        remark = f"; no case broke, but a drop of {DROP * 100:.0f} points is not ruled out" if is_each_intact else ""
+        return self._describe_suite("unmeasured", f"{lack}; ", remark)
+
+    def _find_chance(self) -> float:
+        """Return the chance of so many failures if nothing changed.
+
+        Cases are chosen for their good records, which are partly luck. So this goes by the menu's rates, which allow
+        for that.
+        """
+        rates = dict(zip(self._menu.task_ids, self._menu.rates.tolist(), strict=True))
+        sizes = {task_id: self._before[task_id].n for task_id in self._planned}
+        return compute_chance_of_failures(
+            [(PassCount(round(rates[task_id] * n), n), self._planned[task_id]) for task_id, n in sizes.items()]
+        )
+
+    def _weigh_drop(self) -> float:
+        return compute_log_odds_of_drop(self._pairs, self._lost_share)
 
     def _count_tries_left(self) -> dict[str, int]:
         """Return, for each case that used to pass and has now only failed, the failures that it is from broken."""
@@ -126,22 +146,25 @@ class DeployTest:
     def _describe_broken(self, broken: Sequence[str]) -> Ruling:
         passed, n = map(sum, zip(*(self._before[task_id] for task_id in broken), strict=True))
         runs = sum(self._all[task_id].n for task_id in broken)
-        names = ", ".join(map(quote, broken[:MOST_NAMED]))
-        names += f" and {len(broken) - MOST_NAMED} more" if len(broken) > MOST_NAMED else ""
-        reason = f"{names} failed all {runs} runs, and had passed {passed:,} of {n:,} before"
+        reason = f"{_name_some(broken)} failed all {runs} runs, and had passed {passed:,} of {n:,} before"
         return Ruling("regression", reason, broken, passed / n, 0.0, runs)
 
-    def _describe_suite(self, verdict: DeployVerdict, wording: str) -> Ruling:
-        """Return a ruling whose reason has the suite's figures in the place of `{figures}`."""
+    def _describe_suite(self, verdict: DeployVerdict, start: str = "", end: str = "") -> Ruling:
+        """Return a ruling whose reason has the suite's figures between these words."""
         n = sum(now.n for now in self._planned.values())
         if not n:
-            return Ruling(verdict, wording.replace("{figures}", "no run has been graded"))
+            return Ruling(verdict, f"{start}no run has been graded{end}")
         expected = {task_id: now.n * _find_rate(self._before[task_id]) for task_id, now in self._planned.items()}
         lost = {task_id: expected[task_id] - now.passed for task_id, now in self._planned.items()}
         worse = sorted((task_id for task_id in lost if lost[task_id] > 0.5), key=lambda task_id: -lost[task_id])
         passed, usual = sum(now.passed for now in self._planned.values()), sum(expected.values())
         figures = f"{passed} of {format_count(n, 'run')} passed, where the baseline expects {usual:.0f}"
-        return Ruling(verdict, wording.replace("{figures}", figures), worse, usual / n, passed / n, n)
+        return Ruling(verdict, start + figures + end, worse, usual / n, passed / n, n)
+
+
+def _name_some(task_ids: Sequence[str]) -> str:
+    more = f" and {len(task_ids) - MOST_NAMED} more" if len(task_ids) > MOST_NAMED else ""
+    return ", ".join(map(quote, task_ids[:MOST_NAMED])) + more
 
 
 def _find_rate(passes: PassCount) -> float:

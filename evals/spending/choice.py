@@ -1,6 +1,8 @@
 """What each tick and each burst runs under a canary budget. Each function takes the price out of the purse."""
 
 from collections.abc import Iterable, Sequence
+from datetime import timedelta
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +19,8 @@ FEWEST_TO_CHOOSE = 3  # results of the middle case; until then every tick takes 
 DOUBT_IF_FULL, DOUBT_IF_EMPTY = 0.5, 1.5
 KEPT_FROM_RECOVERY = 0.25  # of the purse; a recovery can wait for the ticks, and a new drop cannot
 KEPT_FROM_CHECK = 0.5
+# While the reserve is this low, ticks get only so much of the income, or else what it takes to notice an outage.
+LOW_RESERVE, FOR_LEAN_TICKS, LEAN_PACE = 0.25, 0.25, timedelta(minutes=7.5)  # the last is the time for each run
 
 
 class Signs(NamedTuple):
@@ -39,6 +43,8 @@ class Order(NamedTuple):
 
 def plan_tick(purse: Purse, budget: CanaryBudget, menu: Menu, signs: Signs, rng: np.random.Generator) -> Order:
     """Return the round of a scheduled time. It is empty while the money for a run is being saved up."""
+    if purse.reserve < LOW_RESERVE * budget.capacity:
+        purse.for_ticks = min(purse.for_ticks, _price_lean_tick(budget, menu))
     whole = menu.task_ids * budget.trials
     if round(min(purse.for_ticks, purse.balance) - menu.price(whole), 9) >= 0:
         purse.pay(menu.price(whole), is_tick=True)
@@ -80,6 +86,12 @@ def plan_burst(purse: Purse, budget: CanaryBudget, menu: Menu, signs: Signs, rng
 def plan_check(purse: Purse, budget: CanaryBudget, menu: Menu) -> Order:
     """Return one run of each case, for a change that may have broken any. Half of the purse stays for what follows."""
     return _buy(purse, menu, menu.list_by_worth(), "burst", KEPT_FROM_CHECK * budget.capacity)
+
+
+def _price_lean_tick(budget: CanaryBudget, menu: Menu) -> float:
+    """Return what a tick may spend while deploys or an incident have drained the reserve."""
+    for_outages = fmean(menu.prices.values()) * (budget.interval / LEAN_PACE)
+    return max(FOR_LEAN_TICKS * budget.compute_income(budget.interval), for_outages)
 
 
 def _choose_with_suspects(menu: Menu, signs: Signs, rng: np.random.Generator) -> list[str]:

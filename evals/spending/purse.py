@@ -1,16 +1,16 @@
 """The money of a canary budget.
 
-The purse holds a little more than one day's budget, and a little less than six days' budget flows into it in a week.
-So no week can spend more than seven days' budget, even one that empties a full purse.
+The purse holds two days' budget, and a little less than five days' budget flows into it in a week. So no week can spend
+more than seven days' budget, even one that empties a full purse.
 """
 
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 DAY = timedelta(days=1)
-CAPACITY = 1.15  # of one day's budget
+CAPACITY = 2.0  # days' budget; on a flaky suite, a drop takes several hundred runs to show
 INCOME = (7 - CAPACITY - 0.1) / 7  # of the budget; a tenth of a day's is left for runs that cost more than was expected
-FOR_TICKS = 0.65  # of the income, until the reserve is full; then ticks get all of it
+FOR_TICKS = 0.7  # of the income, until the reserve is full; then ticks get all of it
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from math import ceil, inf
-from statistics import median, median_low
+from statistics import median_low
 from typing import Any, get_args
 
 from coalmine.alerts.drift.detector import WARM
@@ -35,9 +35,9 @@ HORIZON = timedelta(days=14)
 SUMMARY_LASTS = timedelta(days=1)
 # A rehearsal takes at most so many steps. A drop that needs more is rehearsed again with longer steps.
 FEWEST_STEPS, MOST_STEPS, LONGER_BY = 4, 32, 4
-FEWEST_TRIALS, MOST_TRIALS, HISTORIES = 5, 41, 2
-STEPS_TO_SETTLE, STEPS_BETWEEN = 20, 3  # healthy ones; the evidence takes some to reach its usual level
-EFFORT: dict[Harm, int] = {"outage": 60, "one_case": 500, "8_points": 1200, "3_points": 300}  # in simulated rounds
+FEWEST_TRIALS, MOST_TRIALS = 5, 81
+STEPS_TO_SETTLE, STEPS_BETWEEN = 30, 2  # healthy ones; the evidence takes some to reach its usual level
+EFFORT: dict[Harm, int] = {"outage": 60, "one_case": 450, "8_points": 1400, "3_points": 300}  # in simulated rounds
 
 
 @dataclass(frozen=True)
@@ -165,54 +165,75 @@ def _list_notes(monitor: Monitor, settings: AgentConfig, menu: Menu, cost: float
     return notes
 
 
+class _Trial:
+    """One rehearsal of a harm, which can be carried on step by step."""
+
+    def __init__(self, rehearsal: Rehearsal, began_at: datetime, horizon: timedelta) -> None:
+        self._rehearsal, self._began_at, self._horizon = rehearsal, began_at, horizon
+        self.hours = 0.0  # until its page, or so far; infinity beyond the horizon
+        self.is_over = False
+
+    def take_step(self) -> float:
+        """Go on to the next scheduled time, and return the effort that this took."""
+        rehearsal, effort = self._rehearsal, self._rehearsal.effort
+        rehearsal.take_step()
+        waited = min(rehearsal.pages, default=rehearsal.now) - self._began_at
+        is_missed = waited > HORIZON if rehearsal.pages else waited >= self._horizon
+        self.hours = inf if is_missed else waited / timedelta(hours=1)
+        self.is_over = is_missed or bool(rehearsal.pages)
+        return rehearsal.effort - effort
+
+
 class _Stage:
-    """The rehearsals of one agent. They all begin from a few simulated histories."""
+    """The rehearsals of one agent. They all begin from one simulated history."""
 
     def __init__(self, settings: AgentConfig, menu: Menu, false_pages: float, streams: Collection[Stream]) -> None:
-        self._settings, self._menu, self._false_pages, self._streams = settings, menu, false_pages, streams
-        self._histories: dict[tuple[int, int], Rehearsal] = {}
+        self._history = Rehearsal(settings, menu, false_pages, streams)
+        self._healthy: dict[int, Rehearsal] = {}  # by stride
         self._strides: dict[Harm, int] = {}  # that each harm needed
         self._interval = settings.schedule.interval
         self._longest_stride = ceil(HORIZON / (MOST_STEPS * self._interval))
+        self._effort_left = 0.0
 
     def time_page(self, harm: Harm, effort: float) -> float | None:
         """Return the median hours from a harm to its page, or None if that is beyond the horizon."""
+        self._effort_left = effort
         stride = self._strides.get("8_points", 0) * LONGER_BY if harm == "3_points" else 0  # it takes far longer
         stride = min(stride or 1, self._longest_stride)
-        while (hours := self._find_median(harm, stride, effort)) == inf and stride < self._longest_stride:
+        while (hours := self._rehearse(harm, stride)) == inf and stride < self._longest_stride:
             stride = min(stride * LONGER_BY, self._longest_stride)
         self._strides[harm] = stride
         if harm == "3_points" and stride > 1 and hours < FEWEST_STEPS * stride * self._interval / timedelta(hours=1):
-            hours = min(hours, self._find_median(harm, ceil(stride / LONGER_BY), effort))  # the steps were too rough
+            hours = min(hours, self._rehearse(harm, ceil(stride / LONGER_BY)))  # the steps were too rough
         return None if hours == inf else round(hours, 2)
 
-    def _find_median(self, harm: Harm, stride: int, effort: float) -> float:
-        """Rehearse until the effort is spent, or until most rehearsals have run out of steps."""
-        hours, spent = list[float](), 0.0
-        while len(hours) < FEWEST_TRIALS or (len(hours) < MOST_TRIALS and spent < effort):
-            waited, rounds = self._rehearse(harm, stride, len(hours))
-            hours.append(waited)
-            spent += rounds
-            if len(hours) >= 2 and 2 * hours.count(inf) > len(hours) + (stride == self._longest_stride):
-                return inf
-        return median(hours)
+    def _rehearse(self, harm: Harm, stride: int) -> float:
+        """Add trials until the effort is spent, and return their median. Give up early if longer steps are needed."""
+        trials = [self._begin(harm, stride, number) for number in range(FEWEST_TRIALS)]
+        while True:
+            hours = self._find_median(trials)
+            is_too_short = hours == inf and stride < self._longest_stride
+            if is_too_short or self._effort_left <= 0 or len(trials) >= MOST_TRIALS:
+                return hours
+            trials += [self._begin(harm, stride, len(trials) + more) for more in range(2)]
 
-    def _rehearse(self, harm: Harm, stride: int, number: int) -> tuple[float, float]:
-        """Return the hours until the page in one rehearsal, or infinity, and the effort that it took."""
-        key = (stride, number % HISTORIES)
-        steps = STEPS_BETWEEN  # so that the harm meets another state each time
-        if key not in self._histories:
-            self._histories[key] = Rehearsal(self._settings, self._menu, self._false_pages, self._streams, *key)
-            steps = STEPS_TO_SETTLE
-        healthy = self._histories[key]
-        effort_before = healthy.effort
+    def _find_median(self, trials: list[_Trial]) -> float:
+        """Carry trials on until their median is known. The slower half need not reach their pages for that."""
+        while True:
+            quicker = sorted(trials, key=lambda trial: trial.hours)[: len(trials) // 2 + 1]
+            if not (behind := next((trial for trial in quicker if not trial.is_over), None)):
+                return quicker[-1].hours
+            self._effort_left -= behind.take_step()
+
+    def _begin(self, harm: Harm, stride: int, number: int) -> _Trial:
+        """Start a trial. The healthy agent goes on between trials, so that the harm meets another state each time."""
+        steps = STEPS_BETWEEN
+        if stride not in self._healthy:
+            self._healthy[stride], steps = self._history.fork([stride], stride), STEPS_TO_SETTLE
+        healthy = self._healthy[stride]
         for _ in range(steps):
             healthy.take_step()
-        rehearsal = healthy.fork(number)
+        self._effort_left -= steps + 1  # a copy takes about as long as a round
+        rehearsal = healthy.fork([stride, number, 1], stride)
         began_at = rehearsal.do_harm(harm, (0.5 + number * 0.618) % 1)  # evenly spread, however many there are
-        horizon = min(HORIZON, MOST_STEPS * stride * self._interval)
-        while not rehearsal.pages and rehearsal.now - began_at < horizon:
-            rehearsal.take_step()
-        waited = rehearsal.pages[0] - began_at if rehearsal.pages else None
-        hours = inf if waited is None or waited > HORIZON else waited / timedelta(hours=1)
-        return hours, rehearsal.effort - effort_before
+        return _Trial(rehearsal, began_at, min(HORIZON, MOST_STEPS * stride * self._interval))

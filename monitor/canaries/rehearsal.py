@@ -29,13 +29,14 @@ USUAL_CRASHES = 0.005  # of all runs, as far as a case fails that often
 RUN_SECONDS = 30  # for a wave of runs
 HISTORY_ROUNDS = 30
 RUNS_LIKE_A_ROUND = 300  # in the time that they take to simulate
+MERGED_BURSTS = 3  # into one round, where steps are long
 PASSING = 0.5  # the least pass rate of a case that can break
 
 
 class Rehearsal:
     """One simulated installation.
 
-    With a `stride` above 1, each step stands for that many scheduled times at once. That is rougher, and quicker.
+    Without a `seed`, its history holds no luck: the failures of each case are evenly spread.
     """
 
     def __init__(
@@ -44,37 +45,44 @@ class Rehearsal:
         menu: Menu,
         false_pages_per_year: float,
         streams: Collection[Stream],
-        stride: int,
-        seed: int,
+        seed: int | None = None,
     ) -> None:
-        self._menu, self._stride = menu, stride
-        self._interval, self._trials = settings.schedule.interval * stride, settings.trials * stride
-        self._concurrency = settings.concurrency
-        budget = make_budget(settings)
-        self._budget = budget and replace(budget, interval=self._interval, trials=self._trials)
-        self._allowance = compute_allowance(false_pages_per_year, self._interval, "canary", streams)
+        self._settings, self._menu = settings, menu
+        self._false_pages, self._streams = false_pages_per_year, streams
+        self._set_stride(1)
         self._columns = {task_id: column for column, task_id in enumerate(menu.task_ids)}
         # A floor pages on its own terms, and a notice of behaviour is no page.
         left_out: dict[str, object] = {"floors": {}, "ceilings": {}, "max_run_cost_usd": None, "behaviour": False}
         self._watch = make_watch(settings.model_copy(update=left_out), "canary")
-        self._rng = np.random.default_rng([seed, stride])
+        self._rng = np.random.default_rng([seed or 0, 1])
         self._slot = self.now = START
         self._decision = Decision()
         self.rates, self._is_down = menu.rates, False
         self.pages: list[datetime] = []
         self.spent_usd = 0.0
         self.effort = 0.0  # the rounds so far, of which large ones count for more
-        self._learn_history()
+        self._learn_history(is_even=seed is None)
         self.purse = Purse.fill(self._budget, self.now) if self._budget else None
 
-    def fork(self, seed: int) -> Self:
-        """Return a copy that goes its own way from here."""
-        copy = deepcopy(self, {id(self._menu): self._menu})
+    def fork(self, seed: Sequence[int], stride: int) -> Self:
+        """Return a copy that goes its own way from here.
+
+        Each of its steps stands for `stride` scheduled times at once. Longer steps are rougher, and quicker.
+        """
+        copy = deepcopy(self, {id(shared): shared for shared in (self._menu, self._settings)})
         copy._rng = np.random.default_rng(seed)
+        copy._set_stride(stride)
         return copy
 
+    def _set_stride(self, stride: int) -> None:
+        settings, self._stride = self._settings, stride
+        self._interval, self._trials = settings.schedule.interval * stride, settings.trials * stride
+        budget = make_budget(settings)
+        self._budget = budget and replace(budget, interval=self._interval, trials=self._trials)
+        self._allowance = compute_allowance(self._false_pages, self._interval, "canary", self._streams)
+
     def do_harm(self, harm: Harm, place: float) -> datetime:
-        """Make the agent worse before the next step, and return when.
+        """Make the agent worse before the next step, while its reserve is full, and return when.
 
         `place`, from 0 to 1, says where in the interval that is, and which case breaks.
         """
@@ -86,6 +94,8 @@ class Rehearsal:
         else:
             self.rates = self.rates * max(1 - POINTS[harm] / self.rates.mean(), 0)
         self.pages = []
+        if self.purse and self._budget:
+            self.purse.balance = self._budget.capacity
         return self._slot + self._interval * place
 
     def take_step(self) -> None:
@@ -113,7 +123,9 @@ class Rehearsal:
             if not order.task_ids:
                 break
             self._run(order.task_ids, order.kind, rerun=order.kind == "burst")
-            order = plan_burst(purse, budget, menu, self._read_signs(), self._rng)
+            merged = range(min(self._stride, MERGED_BURSTS))
+            bursts = [plan_burst(purse, budget, menu, self._read_signs(), self._rng) for _ in merged]
+            order = bursts[0]._replace(task_ids=[task_id for burst in bursts for task_id in burst.task_ids])
         return has_run
 
     def _read_signs(self) -> Signs:
@@ -132,15 +144,16 @@ class Rehearsal:
         self._decision = self._watch.observe(round, self._allowance)
         self.effort += 1 + len(task_ids) / RUNS_LIKE_A_ROUND
         self.spent_usd += self._menu.price(task_ids)
-        self.now += timedelta(seconds=RUN_SECONDS * ceil(len(task_ids) / self._concurrency / self._stride))
+        self.now += timedelta(seconds=RUN_SECONDS * ceil(len(task_ids) / self._settings.concurrency / self._stride))
         self.pages += [self.now for change in self._decision.changes if change.kind == "fired"][:1]
 
-    def _learn_history(self) -> None:
+    def _learn_history(self, *, is_even: bool) -> None:
         """Show the watch as many results of each case as are stored, or as it needs for a baseline if that is more."""
         counts = np.array([max(record.passes.n, WARM) for record in self._menu.records])
         failures = (counts * (1 - self.rates) + self._rng.random(len(counts))).astype(int)
         task_ids = np.repeat(self._menu.task_ids, counts)
-        passed = np.concatenate([self._rng.permutation(n) >= bad for n, bad in zip(counts, failures, strict=True)])
+        spread = self._spread_evenly if is_even else lambda n, bad: self._rng.permutation(n) >= bad
+        passed = np.concatenate([spread(n, bad) for n, bad in zip(counts, failures, strict=True)])
         crashed = ~passed & (self._rng.random(len(passed)) * (1 - passed.mean()) < USUAL_CRASHES)
         rounds = np.concatenate([np.arange(n) * HISTORY_ROUNDS // n for n in counts])
         for number in range(HISTORY_ROUNDS):
@@ -150,6 +163,10 @@ class Rehearsal:
             self._watch.observe(
                 RoundValues(at, keys, self._make_values(keys, passed[own], crashed[own])), self._allowance
             )
+
+    def _spread_evenly(self, runs: int, failures: int) -> np.ndarray:
+        """Return whether each of some runs passed, with the failures at equal distances."""
+        return np.asarray((np.arange(runs) * failures + self._rng.integers(runs)) % runs >= failures)
 
     def _make_values(self, task_ids: Sequence[str], passed: np.ndarray, crashed: np.ndarray) -> dict[str, np.ndarray]:
         """Return the values of some runs. Cost and latency do not change, but they take their share of false pages."""

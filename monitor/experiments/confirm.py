@@ -15,7 +15,7 @@ from coalmine.core.case import Case
 from coalmine.core.errors import CannotMeasure, InputError
 from coalmine.core.run import AgentRun
 from coalmine.core.words import format_dollars, quote
-from coalmine.evals.experiments.bisection import CannotRun, OutOfRuns, bisect
+from coalmine.evals.experiments.bisection import CannotRun, OutOfRuns, Proof, bisect
 from coalmine.evals.failures.masking import measure_likeness
 from coalmine.evals.gate.decision import count_passes
 from coalmine.evals.gate.pass_counts import PassCount
@@ -36,6 +36,7 @@ from .side_runs import SideRuns
 MOST_CASES, USUAL_RUNS, MOST_RUNS = 3, 40, 200
 PASSES_IN_A_ROW = 4  # that mark a commit as good; fewer may be luck, if the estimated onset is late
 RUNS_READ, ERRORS_READ = 2000, 20
+CONTROL_RUNS, RELIABLE = 3, 0.8  # the latter is the least pass rate of a control
 SAME_ERROR = 0.6  # the likeness of two errors' words
 WORTH_TRYING_FOR = timedelta(days=1)  # after its page, with `confirm: true`
 
@@ -127,6 +128,7 @@ class _Fault:
     good_rate: float
     bad_rate: float
     errors: Sequence[str]  # of its runs that crashed or timed out
+    controls: Sequence[Case]  # reliable cases that went on passing
 
 
 def _read_fault(monitor: Monitor, incident: Incident) -> _Fault:
@@ -158,7 +160,10 @@ def _read_fault(monitor: Monitor, incident: Incident) -> _Fault:
         errors = [whole.error for run in crashed if (whole := runs.get(tx, agent, str(run.id))) and whole.error]
     cases = [case for case in monitor.load_cases(agent) if case.task_id in worst]
     good_rate, bad_rate = (_find_rate([counts[task_id] for task_id in worst]) for counts in (usual, now))
-    return _Fault(agent, menu, cases, good, bad, good_rate, bad_rate, errors)
+    intact = {task_id for task_id in usual if now[task_id].n and not now[task_id].failed}
+    reliable = (case for case in monitor.load_cases(agent) if case.task_id in intact)
+    controls = [case for case in reliable if _find_rate([usual[case.task_id]]) >= RELIABLE][:CONTROL_RUNS]
+    return _Fault(agent, menu, cases, good, bad, good_rate, bad_rate, errors, controls)
 
 
 def _find_good_commit(newest_first: Sequence[AgentRun]) -> str | None:
@@ -181,8 +186,10 @@ def _experiment(monitor: Monitor, fault: _Fault, advance: Callable[[int], None])
     with ExitStack() as worktrees:
         bench = _Bench(monitor, fault, repository, worktrees, advance)
         proof = bisect(commits, fault.good_rate, fault.bad_rate, bench.try_commit)
-    tried = {commit: bench.sides[commit].runs for commit in commits if commit in bench.sides}
-    costs = [run.cost_usd for made in tried.values() for run in made if run.cost_usd is not None]
+        tried = {commit: list(bench.sides[commit].runs) for commit in commits if commit in bench.sides}
+        if proof.result == "not_commit":
+            proof = bench.check_clearing(proof, commits[0])
+    costs = [run.cost_usd for side in bench.sides.values() for run in side.runs if run.cost_usd is not None]
     return Confirmation(
         proof.result,
         proof.reason,
@@ -213,10 +220,7 @@ class _Bench:
         if commit not in self.sides:
             variant = Variant(worktree=self._stack.enter_context(self._repository.check_out(commit)), commit=commit)
             self.sides[commit] = SideRuns(monitor, fault.agent, "confirm", variant)
-        self._pay(fault.menu.price(case.task_id for case in cases), count)
-        made = self.sides[commit].run(cases)
-        reserve.settle(monitor, fault.agent, fault.menu.prices, made)
-        self._advance(count)
+        made = self._run(commit, cases)
         # A commit that crashes in its own way, as for lack of a file that git does not track, says nothing.
         telling = [run for run in made if not self._is_another_fault(run)]
         every = self.sides[commit].runs
@@ -224,6 +228,31 @@ class _Bench:
             cause = next((run.error for run in reversed(every) if run.error), "its runs could not be graded")
             raise CannotRun(f"commit {commit} cannot run: {quote(cause)}")
         return count_passes(telling)
+
+    def check_clearing(self, proof: Proof, commit: str) -> Proof:
+        """Let the failures on the last good commit clear the code only if other cases pass there.
+
+        An agent that lacks a key or a data file in the worktree may fail every case without crashing.
+        """
+        if not (controls := self._fault.controls):
+            doubt = "no case was seen to go on passing, so nothing shows that the agent works in a temporary folder"
+            return proof._replace(reason=f"{proof.reason}; {doubt}")
+        try:
+            passes = count_passes(self._run(commit, (list(controls) * CONTROL_RUNS)[:CONTROL_RUNS]))
+        except OutOfRuns as error:
+            return Proof("unsure", str(error))
+        if passes.passed:
+            return proof
+        lack = "the agent may need a file that git does not track"
+        return Proof("unsure", f"commit {commit} cannot run: it also fails cases that still pass today; {lack}")
+
+    def _run(self, commit: str, cases: Sequence[Case]) -> list[AgentRun]:
+        menu = self._fault.menu
+        self._pay(menu.price(case.task_id for case in cases), len(cases))
+        made = self.sides[commit].run(cases)
+        reserve.settle(self._monitor, self._fault.agent, menu.prices, made)
+        self._advance(len(cases))
+        return made
 
     def _pay(self, usd: float, count: int) -> None:
         monitor, agent = self._monitor, self._fault.agent

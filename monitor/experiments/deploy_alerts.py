@@ -5,7 +5,7 @@ from dataclasses import replace
 from coalmine.alerts.alert import Alert, Topic
 from coalmine.alerts.lifecycle import Announce, Fire, Join
 from coalmine.core.words import quote
-from coalmine.evals.experiments.deploy_ruling import MOST_RUNS, DeployRun, DeployTest, Ruling
+from coalmine.evals.experiments.deploy_ruling import MOST_RUNS, USUAL_RUNS, DeployRun, DeployTest, Ruling
 from coalmine.monitor.alerting.experiments import blame_deploy, explain_with_experiments
 from coalmine.monitor.alerting.watches import is_from_deploy
 from coalmine.monitor.canaries.menus import is_about_failures, read_menu
@@ -74,9 +74,9 @@ def _has_recovered(monitor: Monitor, alert: Alert) -> bool:
     if of_watch := [each for each in of_watch if each.agent == alert.agent and is_about_failures(each)]:
         return all(each.resolved_at for each in of_watch)
     menu = read_menu(monitor, alert.agent, alert.onset_at)
-    enough = max(MOST_RUNS, 3 * len(menu.task_ids))
+    enough = max(USUAL_RUNS, 3 * len(menu.task_ids))
     with monitor.store.read() as tx:
-        latest = case_history.list_between(tx, alert.agent, alert.fired_at, None, enough)
+        latest = case_history.list_between(tx, alert.agent, alert.fired_at, None, max(enough, MOST_RUNS))
     if not menu.task_ids:
         return False
     # One lucky pass among the failures of a broken case is no recovery.
@@ -84,7 +84,9 @@ def _has_recovered(monitor: Monitor, alert: Alert) -> bool:
     if alert.after == 0 and not all(last_results.get(task_id) for task_id in alert.cases if task_id in menu.prices):
         return False
     results = [DeployRun(run.case_key, run.passed) for run in latest]
-    return len(results) >= enough and DeployTest(menu, results).rule().verdict == "ok"
+    # A flaky suite may need more runs than the latest few.
+    rulings = (DeployTest(menu, some).rule() for some in (results[:enough], results))
+    return len(results) >= enough and any(ruling.verdict == "ok" for ruling in rulings)
 
 
 def _list_firing(tx: Tx, agent: str | None) -> list[Alert]:

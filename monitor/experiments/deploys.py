@@ -4,7 +4,6 @@ The test's runs are canaries, so the watch sees them too. Each wave is a round w
 stored, so a test that was cut short carries on where it stopped.
 """
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
@@ -14,7 +13,6 @@ import numpy as np
 
 from coalmine.collectors.files.json_values import clean_text
 from coalmine.core.errors import InputError, NotFound
-from coalmine.core.round_kinds import add_round_kind
 from coalmine.core.run import AgentRun
 from coalmine.core.words import format_dollars, quote
 from coalmine.evals.experiments.deploy_ruling import DeployRun, DeployTest, Ruling, Wave
@@ -33,10 +31,10 @@ from coalmine.store.runs import runs
 from coalmine.store.sql import lock_agent
 
 from .deploy_alerts import raise_regression, resolve_regressions
+from .deploy_runs import is_of_version, name_wave
 
 LONGEST_NAME = 200
-_HASH = re.compile(r"[0-9a-f]{7,}")
-# While a server still answers as another version, it is asked again after each of these pauses.
+# While a server does not answer yet, or answers as another version, it is asked again after each of these pauses.
 ROLLOUT_PAUSES = [timedelta(seconds=seconds) for seconds in (10, 20, 40, 80, 160)]
 
 
@@ -108,7 +106,10 @@ class _Examination:
     def __init__(self, monitor: Monitor, deploy: Deploy) -> None:
         self._monitor, self._deploy, self._agent = monitor, deploy, deploy.agent
         self._menu: Menu = read_menu(monitor, deploy.agent, deploy.at)
+        self._is_server = bool(monitor.config.agents[deploy.agent].http)
         self._runs: list[AgentRun] = []
+        self._missed: str | None = None  # why the last wave did not meet the new version, if it did not
+        self._misses = 0  # such waves
         self._results: list[DeployRun] = []
         for number in range(deploy.waves):
             for is_retry in (False, True):
@@ -122,7 +123,7 @@ class _Examination:
             self._save(ruling)
             return
         wave = test.plan_wave(np.random.default_rng([deploy.waves, int(deploy.at.timestamp())]))
-        if self._runs and not self._is_deployed(self._runs[-1]):
+        if self._is_server and (self._missed or not self._results):
             wave = wave._replace(task_ids=wave.task_ids[:1])  # one run is enough to see whether it has arrived
         if lack := self._pay(wave):
             self._save(test.rule(stopped_by=lack))
@@ -131,7 +132,7 @@ class _Examination:
 
     def _run(self, wave: Wave) -> None:
         monitor, deploy = self._monitor, self._deploy
-        round_id = self._name_wave(deploy.waves, wave.is_retry)
+        round_id = name_wave(deploy, deploy.waves, wave.is_retry)
         spare = reserve.read_spare_usd(monitor, self._agent)
         most_usd = None if spare is None else spare + self._menu.price(wave.task_ids)
         earlier = self._read_wave(deploy.waves, wave.is_retry)
@@ -144,20 +145,17 @@ class _Examination:
             self._save(self._rule_after(made))
 
     def _rule_after(self, made: Sequence[AgentRun]) -> Ruling:
-        """Return the ruling after a wave. If another version answered, the next wave is put off."""
+        """Return the ruling after a wave. If it did not meet the new version, the next wave is put off."""
         test = DeployTest(self._menu, self._results)
         if all(run.status == "skipped" for run in made):
-            return test.rule(stopped_by=f"the runs were skipped ({quote(made[0].error or '') if made else 'none ran'})")
-        other = next((run for run in made if not self._is_deployed(run)), None)
-        if other is None:
+            return test.rule(stopped_by="its runs were skipped, as when a budget is spent or a rate limit is reached")
+        if self._missed is None:
             return test.rule()
-        lack = f"the agent answers as {quote(other.version or '')}, and not as {quote(self._deploy.version)}"
-        waits = len({run.round_id for run in self._runs if not self._is_deployed(run)})
-        if not self._monitor.config.agents[self._agent].http or waits > len(ROLLOUT_PAUSES):
-            return test.rule(stopped_by=lack)
-        self._deploy = replace(self._deploy, due_at=self._monitor.now() + ROLLOUT_PAUSES[waits - 1])
+        if not self._is_server or self._misses > len(ROLLOUT_PAUSES):
+            return test.rule(stopped_by=self._missed)
+        self._deploy = replace(self._deploy, due_at=self._monitor.now() + ROLLOUT_PAUSES[self._misses - 1])
         ruling = test.rule()
-        return ruling._replace(reason=lack) if ruling.verdict == "pending" else ruling
+        return ruling._replace(reason=self._missed) if ruling.verdict == "pending" else ruling
 
     def _pay(self, wave: Wave) -> str | None:
         """Take the price of a wave's missing runs from the reserve. Return why that is not possible, if it is not."""
@@ -186,20 +184,23 @@ class _Examination:
             deploys.save(tx, deploy)
 
     def _note(self, made: Sequence[AgentRun], is_retry: bool) -> None:
+        """Take in a wave's runs. Only those that met the new version count."""
+        if not made:
+            return
         self._runs += made
-        counted = (run for run in made if run.status != "skipped" and self._is_deployed(run))
-        self._results += [DeployRun(run.case_key, run.passed, is_retry) for run in counted]
+        tried = [(run, self._explain_miss(run)) for run in made if run.status != "skipped"]
+        self._results += [DeployRun(run.case_key, run.passed, is_retry) for run, miss in tried if not miss]
+        self._missed = next((miss for _, miss in tried if miss), None)
+        self._misses += bool(self._missed)
 
-    def _is_deployed(self, run: AgentRun) -> bool:
-        """Say whether a run may be of the deployed version. A commit's hash may be shortened on either side."""
-        deploy = self._deploy
-        short, long = sorted([(deploy.commit or "").lower(), (run.commit or "").lower()], key=len)
-        is_commit = not short or short == long or (bool(_HASH.fullmatch(short)) and long.startswith(short))
-        return is_commit and (deploy.release is None or run.release in (None, deploy.release))
+    def _explain_miss(self, run: AgentRun) -> str | None:
+        """Say why a run did not meet the new version, if it did not. A server that never comes up has failed."""
+        if not is_of_version(run, self._deploy):
+            return f"the agent answers as {quote(run.version or '')}, and not as {quote(self._deploy.version)}"
+        may_be_starting = self._is_server and not self._results and self._misses < len(ROLLOUT_PAUSES)
+        return "the agent does not answer yet" if may_be_starting and run.status == "error" else None
 
     def _read_wave(self, number: int, is_retry: bool) -> list[AgentRun]:
+        round_id = name_wave(self._deploy, number, is_retry)
         with self._monitor.store.read() as tx:
-            return runs.list_of_round(tx, self._agent, "canary", self._name_wave(number, is_retry))
-
-    def _name_wave(self, number: int, is_retry: bool) -> str:
-        return add_round_kind(f"deploy-{self._deploy.id}-{number}{'-again' if is_retry else ''}", "burst")
+            return runs.list_of_round(tx, self._agent, "canary", round_id)

@@ -13,7 +13,7 @@ from coalmine.monitor.canaries.plan import refresh_summaries
 from coalmine.monitor.canaries.round import name_canary_task
 from coalmine.monitor.canaries.trickle import has_new_reason, open_trickle
 from coalmine.monitor.experiments.confirm import confirm_new_pages
-from coalmine.monitor.experiments.deploy_alerts import check_recoveries
+from coalmine.monitor.experiments.deploy_follow_ups import follow_deploys
 from coalmine.monitor.experiments.deploys import run_due_test
 from coalmine.monitor.intake.assembly import assemble
 from coalmine.monitor.intake.environments import check_environments
@@ -76,7 +76,7 @@ def list_background_tasks(monitor: Monitor) -> list[BackgroundTask]:
 
 def list_reaction_tasks(monitor: Monitor) -> list[BackgroundTask]:
     """Return the tasks that make runs because something has happened. Each agent has its own, since runs are slow."""
-    tasks = [BackgroundTask("deploy recoveries", 60, check_recoveries)]
+    tasks = [BackgroundTask("deploy recoveries", 60, follow_deploys)]
     for agent, settings in monitor.config.agents.items():
         if settings.has_canaries:
             tasks.append(BackgroundTask(f"react {agent}", stretch_period(monitor, 2), partial(react, agent=agent)))

@@ -73,3 +73,9 @@ def list_between(tx: Tx, agent: str, since: datetime | None, until: datetime | N
     query = select_runs(contents=False).where(c.agent == agent, c.source == "canary", c.status != "skipped")
     query = query.where(*([c.started_at >= since] if since else []), *([c.started_at < until] if until else []))
     return fetch(tx, query.order_by(c.started_at.desc(), c.pk.desc()).limit(limit))
+
+
+def list_first(tx: Tx, agent: str, since: datetime, limit: int) -> list[AgentRun]:
+    """Return the first canary runs from a time on, oldest first. They lack their contents."""
+    query = select_runs(contents=False).where(c.agent == agent, c.source == "canary", c.status != "skipped")
+    return fetch(tx, query.where(c.started_at >= since).order_by(c.started_at, c.pk).limit(limit))

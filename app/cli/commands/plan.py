@@ -40,11 +40,11 @@ def plan(
             say(f"{each.name}: {each.summary}")
         else:
             price = "an unknown cost" if each.usd_per_day is None else f"{format_dollars(each.usd_per_day)} a day"
-            say(f"{each.name}, at {price}, going by {format_count(each.runs, 'stored run')}:")
+            say(f"{each.name}, at {price}, from {format_count(each.runs, 'stored run')}:")
             for harm, hours in each.hours_to_page.items():
                 say(f"  {WORDS[harm].capitalize()} {describe_wait(hours)}.")
         if each.untelling:
-            say(f"  These cases tell nothing, since they hardly ever pass: {', '.join(each.untelling)}.")
+            say(f"  These cases hardly ever pass, so they cannot show a drop: {', '.join(each.untelling)}.")
         for note in each.notes:
             say(f"  {note}")
     if all(each.hours_to_page is None for each in plans):
