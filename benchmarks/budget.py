@@ -4,6 +4,7 @@ The agent and the clock are simulated. Each history has 60 imported rounds and h
 Usage: budget.py pages [TRIALS] [SUITE ...], or budget.py plans [HISTORIES] [SUITE ...] for what `plan` expects
 """
 
+import gc
 import json
 import shutil
 import sys
@@ -118,6 +119,7 @@ def measure_plans(suite, policy, histories):
 
 
 if __name__ == "__main__":
+    gc.set_threshold(50_000)  # as the command does
     measure, default = {"pages": (measure_pages, 32), "plans": (measure_plans, 2)}[sys.argv[1]]
     for name in sys.argv[3:] or SUITES:
         for way in POLICIES:

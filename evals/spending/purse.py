@@ -55,7 +55,9 @@ class Purse:
         """Add the income since the last refill. Ticks that were missed are not made up for."""
         income = budget.compute_income(max(now - self.at, timedelta()))
         overflow = self.balance + income - budget.capacity
-        is_full = self.reserve + (1 - FOR_TICKS) * income >= budget.capacity - budget.compute_income(budget.interval)
+        # What ticks owe for a costly run comes back to the reserve, so it is no gap that has to be filled.
+        gap = budget.capacity - budget.compute_income(budget.interval) - (self.balance - self.for_ticks)
+        is_full = gap <= (1 - FOR_TICKS) * income
         self.for_ticks += income if is_full or overflow >= income else FOR_TICKS * income
         self.for_ticks = min(self.for_ticks, 1.5 * budget.compute_income(budget.interval), budget.capacity)
         self.balance = min(self.balance + income, budget.capacity)

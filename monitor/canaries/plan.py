@@ -33,10 +33,17 @@ WORDS: dict[Harm, str] = {
 }
 HORIZON = timedelta(days=14)
 SUMMARY_LASTS = timedelta(days=1)
-# A rehearsal takes at most so many steps. A drop that needs more is rehearsed again with longer steps.
-FEWEST_STEPS, MOST_STEPS, LONGER_BY = 4, 32, 4
+# A rehearsal takes between so many steps. If it needs fewer or more, it is made again with shorter or longer ones.
+FEWEST_STEPS, MOST_STEPS, LONGER_BY = 6, 48, 4
+FIRST_STEP: dict[Harm, timedelta] = {
+    "outage": timedelta(),
+    "one_case": timedelta(hours=1),
+    "8_points": timedelta(hours=1),
+    "3_points": timedelta(hours=16),
+}
 FEWEST_TRIALS, MOST_TRIALS = 5, 81
-STEPS_TO_SETTLE, STEPS_BETWEEN = 30, 2  # healthy ones; the evidence takes some to reach its usual level
+SECOND_TRY = 6  # further trials before steps are made longer, since long ones overstate the wait
+STEPS_TO_SETTLE, STEPS_BETWEEN = 20, 1  # healthy ones; the evidence takes some to reach its usual level
 EFFORT: dict[Harm, int] = {"outage": 60, "one_case": 450, "8_points": 1400, "3_points": 300}  # in simulated rounds
 
 
@@ -190,7 +197,6 @@ class _Stage:
     def __init__(self, settings: AgentConfig, menu: Menu, false_pages: float, streams: Collection[Stream]) -> None:
         self._history = Rehearsal(settings, menu, false_pages, streams)
         self._healthy: dict[int, Rehearsal] = {}  # by stride
-        self._strides: dict[Harm, int] = {}  # that each harm needed
         self._interval = settings.schedule.interval
         self._longest_stride = ceil(HORIZON / (MOST_STEPS * self._interval))
         self._effort_left = 0.0
@@ -198,24 +204,32 @@ class _Stage:
     def time_page(self, harm: Harm, effort: float) -> float | None:
         """Return the median hours from a harm to its page, or None if that is beyond the horizon."""
         self._effort_left = effort
-        stride = self._strides.get("8_points", 0) * LONGER_BY if harm == "3_points" else 0  # it takes far longer
-        stride = min(stride or 1, self._longest_stride)
-        while (hours := self._rehearse(harm, stride)) == inf and stride < self._longest_stride:
-            stride = min(stride * LONGER_BY, self._longest_stride)
-        self._strides[harm] = stride
-        if harm == "3_points" and stride > 1 and hours < FEWEST_STEPS * stride * self._interval / timedelta(hours=1):
-            hours = min(hours, self._rehearse(harm, ceil(stride / LONGER_BY)))  # the steps were too rough
+        stride, trials = self._find_stride(harm)
+        while self._effort_left > 0 and len(trials) < MOST_TRIALS:
+            trials += [self._begin(harm, stride, len(trials) + more) for more in range(2)]
+            self._find_median(trials)
+        if (hours := self._find_median(trials)) == inf and stride < self._longest_stride:
+            hours = self._find_median(self._begin_few(harm, self._longest_stride))  # the first few were lucky
         return None if hours == inf else round(hours, 2)
 
-    def _rehearse(self, harm: Harm, stride: int) -> float:
-        """Add trials until the effort is spent, and return their median. Give up early if longer steps are needed."""
-        trials = [self._begin(harm, stride, number) for number in range(FEWEST_TRIALS)]
-        while True:
-            hours = self._find_median(trials)
-            is_too_short = hours == inf and stride < self._longest_stride
-            if is_too_short or self._effort_left <= 0 or len(trials) >= MOST_TRIALS:
-                return hours
-            trials += [self._begin(harm, stride, len(trials) + more) for more in range(2)]
+    def _find_stride(self, harm: Harm) -> tuple[int, list[_Trial]]:
+        """Return the length of step that suits a harm, with the trials that have shown this."""
+        stride = min(max(FIRST_STEP[harm] // self._interval, 1), self._longest_stride)
+        tried: dict[int, list[_Trial]] = {}
+        while stride not in tried:
+            trials = tried[stride] = self._begin_few(harm, stride)
+            is_too_short = self._find_median(trials) == inf and stride < self._longest_stride
+            if is_too_short and any(trial.hours < inf for trial in trials):
+                trials += [self._begin(harm, stride, len(trials) + more) for more in range(SECOND_TRY)]
+            steps = self._find_median(trials) / (stride * self._interval / timedelta(hours=1))
+            if steps == inf:
+                stride = min(stride * LONGER_BY, self._longest_stride)
+            elif steps < FEWEST_STEPS:
+                stride = ceil(stride / LONGER_BY)
+        return stride, tried[stride]
+
+    def _begin_few(self, harm: Harm, stride: int) -> list[_Trial]:
+        return [self._begin(harm, stride, number) for number in range(FEWEST_TRIALS)]
 
     def _find_median(self, trials: list[_Trial]) -> float:
         """Carry trials on until their median is known. The slower half need not reach their pages for that."""
@@ -231,9 +245,10 @@ class _Stage:
         if stride not in self._healthy:
             self._healthy[stride], steps = self._history.fork([stride], stride), STEPS_TO_SETTLE
         healthy = self._healthy[stride]
+        effort = healthy.effort
         for _ in range(steps):
             healthy.take_step()
-        self._effort_left -= steps + 1  # a copy takes about as long as a round
+        self._effort_left -= healthy.effort - effort + 1  # a copy takes about as long as a round
         rehearsal = healthy.fork([stride, number, 1], stride)
         began_at = rehearsal.do_harm(harm, (0.5 + number * 0.618) % 1)  # evenly spread, however many there are
         return _Trial(rehearsal, began_at, min(HORIZON, MOST_STEPS * stride * self._interval))

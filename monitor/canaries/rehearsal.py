@@ -36,7 +36,7 @@ PASSING = 0.5  # the least pass rate of a case that can break
 class Rehearsal:
     """One simulated installation.
 
-    Without a `seed`, its history holds no luck: the failures of each case are evenly spread.
+    Without a `seed`, its history holds no luck: every round has as many failures as the others.
     """
 
     def __init__(
@@ -152,10 +152,11 @@ class Rehearsal:
         counts = np.array([max(record.passes.n, WARM) for record in self._menu.records])
         failures = (counts * (1 - self.rates) + self._rng.random(len(counts))).astype(int)
         task_ids = np.repeat(self._menu.task_ids, counts)
-        spread = self._spread_evenly if is_even else lambda n, bad: self._rng.permutation(n) >= bad
-        passed = np.concatenate([spread(n, bad) for n, bad in zip(counts, failures, strict=True)])
+        passed = np.concatenate([self._rng.permutation(n) >= bad for n, bad in zip(counts, failures, strict=True)])
         crashed = ~passed & (self._rng.random(len(passed)) * (1 - passed.mean()) < USUAL_CRASHES)
         rounds = np.concatenate([np.arange(n) * HISTORY_ROUNDS // n for n in counts])
+        if is_even:  # the failures are dealt out like cards, and then the passes
+            rounds[np.argsort(passed, kind="stable")] = np.arange(len(passed)) % HISTORY_ROUNDS
         for number in range(HISTORY_ROUNDS):
             if not (own := rounds == number).any():
                 continue
@@ -163,10 +164,6 @@ class Rehearsal:
             self._watch.observe(
                 RoundValues(at, keys, self._make_values(keys, passed[own], crashed[own])), self._allowance
             )
-
-    def _spread_evenly(self, runs: int, failures: int) -> np.ndarray:
-        """Return whether each of some runs passed, with the failures at equal distances."""
-        return np.asarray((np.arange(runs) * failures + self._rng.integers(runs)) % runs >= failures)
 
     def _make_values(self, task_ids: Sequence[str], passed: np.ndarray, crashed: np.ndarray) -> dict[str, np.ndarray]:
         """Return the values of some runs. Cost and latency do not change, but they take their share of false pages."""

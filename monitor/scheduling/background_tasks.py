@@ -67,7 +67,7 @@ def list_background_tasks(monitor: Monitor) -> list[BackgroundTask]:
 
 def list_reaction_tasks(monitor: Monitor) -> list[BackgroundTask]:
     """Return the tasks that make runs because something has happened. Each agent has its own, since runs are slow."""
-    tasks = [BackgroundTask("deploy recoveries", 60, follow_deploys)]
+    tasks = [BackgroundTask("deploys", 60, follow_deploys)]
     for agent, settings in monitor.config.agents.items():
         if settings.has_canaries:
             tasks.append(BackgroundTask(f"react {agent}", stretch_period(monitor, 2), partial(react, agent=agent)))

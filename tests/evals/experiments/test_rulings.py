@@ -37,6 +37,23 @@ def test_what_could_not_be_graded_or_compared_is_never_ok():
     assert (ruling.verdict, runs) == ("unmeasured", 0)
 
 
+def test_one_case_whose_runs_can_no_longer_be_graded_is_tried_again_and_is_not_ok():
+    assert rule(lambda case, run: None if run == 3 else True)[0].verdict == "ok"
+    ruling, runs = rule(lambda case, run: None if case == 7 else True)
+    assert (ruling.verdict, ruling.reason.partition(";")[0], runs) == ("unmeasured", "7 could not be graded", 32)
+
+
+def test_a_flaky_suite_is_ok_only_once_a_drop_is_ruled_out():
+    flaky = PassCount(54, 60)
+    assert rule(lambda case, run: run % 10 != 9, flaky)[0].verdict == "ok"
+    ruling, runs = rule(lambda case, run: run % 7 != 6, flaky)  # half of the drop
+    assert (ruling.verdict, runs) == ("unmeasured", 400)
+    assert "no case broke, but a drop of 8 points is not ruled out" in ruling.reason
+    ruling, runs = rule(lambda case, run: run % 11 not in (4, 9), flaky)
+    assert ruling.verdict == "regression"
+    assert runs > 150
+
+
 def search(is_good):
     made = []
 

@@ -2,6 +2,7 @@ from collections import Counter
 from datetime import timedelta
 
 import numpy as np
+import pytest
 from clock import START
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -46,9 +47,20 @@ def test_a_budget_that_covers_whole_rounds_runs_them_and_no_more():
         assert {(order.kind, len(order.task_ids)) for order in run_ticks(menu, 10, 50)} == {(None, 30)}
 
 
-def test_an_unknown_price_is_not_taken_as_free():
+def test_ticks_leave_most_of_a_large_income_to_a_drained_reserve_but_still_watch_for_outages():
+    menu, rng = Menu([record(str(n), 90) for n in range(30)]), np.random.default_rng(0)
+    for usd, fewest, most in ((10, 96, 100), (100, 350, 384)):
+        budget, purse, runs = CanaryBudget(usd, TICK), Purse(START, 0, 0), 0
+        for number in range(1, 97):
+            purse.refill(budget, START + number * TICK)
+            runs += len(plan_tick(purse, budget, menu, Signs(), rng).task_ids)
+            purse.pay(purse.reserve)  # as many deploys would
+        assert fewest <= runs <= most
+
+
+def test_an_unknown_price_is_not_taken_as_free_and_no_income_is_lost_on_runs_dearer_than_a_tick():
     menu = Menu([record(str(n), 90, None) for n in range(30)])
-    assert 70 < sum(len(order.task_ids) for order in run_ticks(menu, 10, 96)) <= 100
+    assert sum(len(order.task_ids) for order in run_ticks(menu, 10, 96)) == pytest.approx(70, abs=2)
 
 
 @settings(max_examples=15)

@@ -16,9 +16,9 @@ from coalmine.monitor.notify.delivery import deliver
 from coalmine.store.runs import rounds
 
 SCRIPT = """\
-cat > /dev/null
-{check}
+request=$(cat)
 if [ -e "$FAULT" ]; then answer=Sorry; else answer={answer}; fi
+{check}
 echo '{{"final_answer": "'$answer'", "cost_usd": 0.05}}'
 """
 
@@ -53,7 +53,7 @@ def checkout(tmp_path):
 
 @pytest.fixture
 def page(make_monitor, checkout, clock):
-    def run(good, keys=None, **settings):
+    def run(good, keys=None, rounds_to_page=2, **settings):
         agents = {"travel": checkout.agent | {"golden": "golden.yaml"} | settings}
         monitor = make_monitor({"golden.yaml": list_cases(4)}, agents=agents, **keys or {})
         passed = AgentRun(final_answer="Booked", commit=good, cost_usd=0.05)
@@ -65,7 +65,7 @@ def page(make_monitor, checkout, clock):
         with monitor.store.write() as tx:
             rounds.close_imported(tx, "travel", clock())
         assess(monitor, "travel", notify=False)
-        for _ in range(2):
+        for _ in range(rounds_to_page):
             clock.advance(minutes=15)
             run_round(monitor, "travel")
         return monitor, list_pages(monitor)[0]
@@ -107,6 +107,33 @@ def test_an_old_commit_that_cannot_run_clears_nothing(checkout, page):
     assert f"commit {good} cannot run" in found.reason
 
 
+@pytest.mark.parametrize(("needs", "result"), [("agent.sh", "not_commit"), ("keys.env", "unsure")])
+def test_the_code_is_cleared_only_if_the_other_cases_pass_on_the_old_commit(checkout, page, needs, result):
+    check = f"""case $request in *"Book 3"*) answer=Booked;; esac; [ -e "$(dirname "$0")/{needs}" ] || answer=Sorry"""
+    good, _ = checkout.commit(check=check), checkout.commit(check=check)
+    (checkout.folder / "keys.env").touch()
+    checkout.fault.touch()
+    found = confirm_incident(*page(good, rounds_to_page=3))
+    assert (found.result, "git does not track" in found.reason) == (result, result == "unsure")
+
+
+def test_a_change_that_is_not_committed_blames_no_commit(checkout, page):
+    good, _ = checkout.commit(), checkout.commit()
+    (checkout.folder / "agent.sh").write_text(SCRIPT.format(answer="Sorry", check=""))
+    before = checkout.read_all()
+    found = confirm_incident(*page(good))
+    assert (found.result, "not committed" in found.reason, checkout.read_all()) == ("unsure", True, before)
+
+
+@pytest.mark.parametrize("depth", [1, 2])
+def test_a_shallow_clone_will_do_if_it_holds_the_last_good_commit(checkout, page, tmp_path, depth):
+    _, good, bad = checkout.commit(), checkout.commit(), checkout.commit("Sorry")
+    checkout.git("clone", "--quiet", f"--depth={depth}", checkout.folder.as_uri(), str(tmp_path / "clone"))
+    checkout.agent["command"] = ["sh", str(tmp_path / "clone/agent.sh")]
+    found = confirm_incident(*page(good))
+    assert (found.commit, "shallow clone" in found.reason) == ((None, True) if depth == 1 else (bad, False))
+
+
 def test_a_commit_name_from_a_run_is_never_an_option_of_git(checkout, page, tmp_path):
     checkout.commit("Sorry")
     found = confirm_incident(*page(f"--output={tmp_path}/written"))
@@ -115,7 +142,7 @@ def test_a_commit_name_from_a_run_is_never_an_option_of_git(checkout, page, tmp_
 
 def test_it_keeps_to_the_budget(checkout, page):
     good, _ = checkout.commit(), checkout.commit("Sorry")
-    found = confirm_incident(*page(good, canary_budget_usd=0.5))
+    found = confirm_incident(*page(good, canary_budget_usd=0.25))
     assert found.result == "unsure"
     assert found.spent_usd <= 0.5
 

@@ -1,14 +1,21 @@
 import json
+import re
+import subprocess
 import threading
+from pathlib import Path
 
 import pytest
+import yaml
 from budgeted_agent import AGENT, World, list_cases, list_pages
 from fastapi.testclient import TestClient
-from programs import coalmine, serving
+from programs import coalmine, environment, program, serving
 from project import write_project
+from receivers import Receiver
 
 from coalmine.app.server.api import create_api
 from coalmine.monitor.alerting.actions import accept
+from coalmine.monitor.canaries.round import run_round
+from coalmine.monitor.experiments.deploy_follow_ups import follow_deploys
 from coalmine.monitor.experiments.deploys import read_deploy, record_deploy, run_due_test
 from coalmine.monitor.views.timeline import read_timeline
 from coalmine.monitor.views.view import make_view
@@ -86,13 +93,80 @@ def test_a_test_that_was_cut_short_carries_on_without_repeating_runs(site):
 
 
 def test_what_was_not_tested_is_unmeasured(site):
-    monitor, world = site(canary_budget_usd=0.4)
+    monitor, world = site(canary_budget_usd=0.2)
     first = record_deploy(monitor, None, "abc", None)
     assert "can spare" in deploy(monitor, "v2").reason
     assert (read_deploy(monitor, first.id).verdict, world.calls) == ("unmeasured", [])
     monitor, _ = site(release="v1")
     other = deploy(monitor, "v3")
     assert (other.verdict, other.reason.partition(";")[0]) == ("unmeasured", "the agent answers as v1, and not as v3")
+
+
+def run_canaries(monitor, world, count):
+    for _ in range(count):
+        world.clock.advance(minutes=15)
+        run_round(monitor, "travel")
+    follow_deploys(monitor)
+
+
+def test_later_canaries_settle_a_deploy_for_which_there_was_no_money(site, database):
+    monitor, world = site({"database": database}, canary_budget_usd=0.2)
+    first = deploy(monitor, "v1")
+    run_canaries(monitor, world, 1)
+    second = deploy(monitor, "v2")
+    run_canaries(monitor, world, 1)
+    assert [read_deploy(monitor, each.id) for each in (first, second)] == [first, second]  # 24 runs are too few
+    run_canaries(monitor, world, 3)
+    first, second = (read_deploy(monitor, each.id) for each in (first, second))
+    assert (second.verdict, second.runs) == ("ok", 48)
+    # The second may have repaired what the first broke, so nobody may take the first for a safe one to go back to.
+    assert first.verdict == "unmeasured"
+    assert "on 1 later deploy show no lasting harm: 60 of 60 runs passed" in first.reason
+    run_canaries(monitor, world, 1)
+    assert read_deploy(monitor, first.id) == first
+
+
+def test_a_drop_some_time_after_an_untested_deploy_is_noted_and_left_to_the_watch(site):
+    monitor, world = site(canary_budget_usd=0.2)
+    untested = deploy(monitor, "v1")
+    world.rates[3] = 0
+    run_canaries(monitor, world, 5)
+    untested = read_deploy(monitor, untested.id)
+    assert (untested.verdict, untested.alert_id) == ("unmeasured", None)
+    assert "do worse: case-3 failed all" in untested.reason
+
+
+class Server(Receiver):
+    """An `http` agent that is being rolled out. While it has no release, its proxy answers 503."""
+
+    release = "v1"
+
+    def answer(self, path, headers, body):
+        reply = {"final_answer": "Booked.", "release": self.release}
+        return (200, json.dumps(reply).encode()) if self.release else (503, b"no healthy upstream")
+
+
+@pytest.mark.parametrize(
+    ("releases", "verdict", "reason"),
+    [
+        (["v1", None, None, "v2"], "ok", "runs passed"),
+        (["v1"] * 6, "unmeasured", "the agent answers as v1, and not as v2"),
+        ([None] * 6, "regression", "where the baseline expects"),
+    ],
+)
+def test_a_server_gets_five_minutes_to_answer_as_the_new_version(site, clock, releases, verdict, reason):
+    with Server() as server:
+        monitor, _ = site(model=None, http=server.url)
+        found = record_deploy(monitor, None, None, "v2")
+        for asked, release in enumerate(releases):
+            assert (found.verdict, len(server.requests)) == ("pending", asked)  # one run for each try
+            server.release, clock.time = release, found.due_at
+            for _ in range(2):  # the second is too early
+                run_due_test(monitor, "travel")
+            found = read_deploy(monitor, found.id)
+    assert (found.verdict, len(list_pages(monitor))) == (verdict, verdict == "regression")
+    assert reason in found.reason
+    assert (clock() - found.at).total_seconds() == (70 if verdict == "ok" else 310)
 
 
 def test_wrong_requests_are_refused(site):
@@ -102,12 +176,22 @@ def test_wrong_requests_are_refused(site):
     assert http.get("/api/v1/deploys/none").status_code == 404
 
 
-def test_a_pipeline_waits_for_the_verdict_of_a_real_server(tmp_path):
+def test_the_recipes_of_the_manual_wait_for_the_verdict_of_a_real_server(tmp_path):
+    program("curl"), program("jq")
+    manual = (Path(__file__).parents[3] / "docs/deploys.md").read_text()
+    [step], template, _ = map(yaml.safe_load, re.findall(r"```yaml\n(.*?)```", manual, re.DOTALL))
+    [job] = template["spec"]["metrics"][0]["provider"]["job"]["spec"]["template"]["spec"]["containers"]
     write_project(tmp_path, count=2, agent={"trials": 6})
     assert coalmine(tmp_path, "run").returncode == 0
     (tmp_path / "broken").touch()
-    with serving(tmp_path, env={"COALMINE_TOKEN": "t" * 32}) as server:
-        arguments = ("deploy", "--release", "v2", "--wait", "--url", server.url, "--json")
+    token = {"COALMINE_TOKEN": "t" * 32}
+    with serving(tmp_path, env=token) as server:
+        arguments = [word.replace("{{args.release}}", "v2") for word in job["args"]]
+        arguments = [word.replace("http://coalmine:8450", server.url) for word in arguments]
         assert coalmine(tmp_path, *arguments).returncode == 2
-        done = coalmine(tmp_path, *arguments, env={"COALMINE_TOKEN": "t" * 32})
-    assert (done.returncode, json.loads(done.stdout)["verdict"]) == (1, "regression")
+        of_argo = coalmine(tmp_path, *arguments, "--json", env=token)
+        script = ["bash", "-e", "-c", step["run"].replace("sleep 5", "sleep 0.1")]
+        variables = environment(COALMINE_URL=server.url, GITHUB_SHA="9f3c2ab", **token)
+        of_github = subprocess.run(script, env=variables, capture_output=True, text=True, timeout=120)
+    for done in (of_argo, of_github):
+        assert (done.returncode, json.loads(done.stdout)["verdict"]) == (1, "regression")
