@@ -29,7 +29,7 @@ TRIALS_OF_A_HISTORY, HORIZON_HOURS = 4, 7 * 24
 
 
 @contextmanager
-def open_site(policy, world, earlier=None):
+def open_site(policy, world, earlier=None, **settings):
     """Yield a monitor on a new database, or on a copy of an earlier monitor's."""
     with TemporaryDirectory(dir="/dev/shm" if Path("/dev/shm").is_dir() else None) as name:
         folder = Path(name)
@@ -37,7 +37,7 @@ def open_site(policy, world, earlier=None):
             earlier.store.close()
             shutil.copytree(earlier.config.folder, folder, dirs_exist_ok=True)
         (folder / "golden.yaml").write_text(json.dumps(list_cases(len(world.rates))))
-        config = parse_config({"agents": {"travel": AGENT | POLICIES[policy]}}, folder)
+        config = parse_config({"agents": {"travel": AGENT | POLICIES[policy] | settings}}, folder)
         monitor = Monitor(config, now=world.clock, complete=world)
         yield monitor
         monitor.store.close()

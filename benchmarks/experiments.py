@@ -1,6 +1,7 @@
 """How often a deploy's test and `confirm` are right, on simulated agents. Every trial draws a baseline of its own.
 
-Usage: experiments.py deploys|confirm|served [TRIALS]. `served` goes through the real scheduled tasks and store.
+Usage: experiments.py deploys|confirm|served [TRIALS], or experiments.py often [USD] for ten deploys a day.
+`served` and `often` go through the real scheduled tasks and store.
 """
 
 import sys
@@ -80,15 +81,26 @@ def measure_served(trials):
                     run_due_test(monitor, "travel")
                     results.append((read_deploy(monitor, deploy.id).verdict, len(world.calls)))
             show(name, results)
-        verdicts, reserves = Counter(), []
-        for number in range(70):
-            deploy = record_deploy(history, "travel", None, f"v{number}")
-            healthy.serve(history, 10 - (number % 5 < 2))
-            verdicts[read_deploy(history, deploy.id).verdict] += 1
-            reserves.append(read_status(history).agents[0].reserve_usd)
-        spent, later = sum(usd for *_, usd in healthy.calls), reserves[10:]
-        print(f"ten deploys a day for a week: {dict(verdicts)}, ${spent:.2f}, {len(list_pages(history))} pages")
-        print(f"the reserve after each: {np.round(reserves[:6], 2)}, later ${min(later):.2f} to ${max(later):.2f}")
+
+
+def deploy_often(usd, days=7):
+    """Make ten harmless deploys a day, at this canary budget."""
+    healthy = World(Clock(), SUITES["steady"])
+    with open_site("budget", healthy, canary_budget_usd=usd) as monitor:
+        healthy.import_history(monitor, 60)
+        made, at_once, reserves = [], Counter(), []
+        for number in range(10 * days):
+            made.append(record_deploy(monitor, "travel", None, f"v{number}"))
+            run_due_test(monitor, "travel")
+            at_once[read_deploy(monitor, made[-1].id).verdict] += 1
+            healthy.serve(monitor, 10 - (number % 5 < 2))
+            reserves.append(read_status(monitor).agents[0].reserve_usd)
+        ended = [read_deploy(monitor, deploy.id) for deploy in made]
+        at_last = Counter("no lasting harm" if "no lasting harm" in each.reason else each.verdict for each in ended)
+        spent, later = sum(usd for *_, usd in healthy.calls), reserves[len(reserves) // 2 :]
+        print(f"ten deploys a day for {days} days at ${usd}: at once {dict(at_once)}, in the end {dict(at_last)}")
+        print(f"${spent:.2f} spent, {len(list_pages(monitor))} pages")
+        print(f"the reserve after each: {np.round(reserves[:8], 2)}, later ${min(later):.2f} to ${max(later):.2f}")
 
 
 def confirm(rng, rate_of, bad_rate):
@@ -128,5 +140,6 @@ def measure_confirm(trials):
 
 if __name__ == "__main__":
     work = {"deploys": (measure_deploys, 1000), "confirm": (measure_confirm, 4000), "served": (measure_served, 30)}
+    work["often"] = (deploy_often, 10)
     measure, default = work[sys.argv[1]]
     measure(int(sys.argv[2]) if sys.argv[2:] else default)

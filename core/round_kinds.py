@@ -2,7 +2,7 @@
 
 from typing import Literal, get_args
 
-# "in-turn": the next cases of a pass over the suite. Only these count in charts and rates.
+# "in-turn": the next cases of a cycle, which runs each once. Only these count in charts and rates.
 # "chosen": a scheduled round of the cases that tell most.
 # "burst": further runs that had a reason, such as a suspicion or a deploy.
 RoundKind = Literal["in-turn", "chosen", "burst"]

@@ -11,7 +11,7 @@ ContrastVerdict = Literal["better", "worse", "same", "unsure"]
 
 COMPARED = ("pass_rate", "cost", "latency")
 SAME_WITHIN = 0.05  # of the pass rate
-MOST_PASSES = 20
+MOST_CYCLES = 20
 Z_OF_MANY_LOOKS = 2.67  # Pocock's bound: 95% for all of 20 looks together
 
 

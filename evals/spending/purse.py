@@ -33,12 +33,12 @@ class CanaryBudget:
 
 @dataclass
 class Purse:
-    """What an agent may still spend, and where its pass over the cases stands."""
+    """What an agent may still spend, and where its cycle of the cases stands."""
 
     at: datetime  # of the last refill
     balance: float
     for_ticks: float  # the part of the balance that the next tick may spend; below 0 after a costly run
-    waiting: list[str] = field(default_factory=list)  # the cases whose turn is still to come in this pass
+    waiting: list[str] = field(default_factory=list)  # the cases whose turn is still to come in this cycle
     is_turn_next: bool = True  # ticks take cases in turn, and choose them, alternately
 
     @classmethod

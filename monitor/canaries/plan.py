@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from math import ceil, inf
+from math import ceil, inf, sqrt
 from statistics import median_low
 from typing import Any, get_args
 
@@ -42,6 +42,7 @@ FIRST_STEP: dict[Harm, timedelta] = {
     "3_points": timedelta(hours=16),
 }
 FEWEST_TRIALS, MOST_TRIALS = 5, 81
+CLOSE = 0.95  # of the median
 SECOND_TRY = 6  # further trials before steps are made longer, since long ones overstate the wait
 STEPS_TO_SETTLE, STEPS_BETWEEN = 20, 1  # healthy ones; the evidence takes some to reach its usual level
 EFFORT: dict[Harm, int] = {"outage": 60, "one_case": 450, "8_points": 1400, "3_points": 300}  # in simulated rounds
@@ -205,12 +206,18 @@ class _Stage:
         """Return the median hours from a harm to its page, or None if that is beyond the horizon."""
         self._effort_left = effort
         stride, trials = self._find_stride(harm)
-        while self._effort_left > 0 and len(trials) < MOST_TRIALS:
+        while self._effort_left > 0 and len(trials) < MOST_TRIALS and not self._is_settled(trials):
             trials += [self._begin(harm, stride, len(trials) + more) for more in range(2)]
             self._find_median(trials)
         if (hours := self._find_median(trials)) == inf and stride < self._longest_stride:
             hours = self._find_median(self._begin_few(harm, self._longest_stride))  # the first few were lucky
         return None if hours == inf else round(hours, 2)
+
+    def _is_settled(self, trials: list[_Trial]) -> bool:
+        """Say whether more trials would hardly move the median, since those just below it are close to it."""
+        hours, middle = sorted(trial.hours for trial in trials), len(trials) // 2
+        lower = hours[middle - ceil(sqrt(middle))] + self._interval / timedelta(hours=1) / 4
+        return len(trials) > FEWEST_TRIALS + SECOND_TRY and lower >= CLOSE * hours[middle]
 
     def _find_stride(self, harm: Harm) -> tuple[int, list[_Trial]]:
         """Return the length of step that suits a harm, with the trials that have shown this."""

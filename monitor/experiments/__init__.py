@@ -1,5 +1,6 @@
 """What happens when someone wants one question answered?
 
-`deploys` tests each deploy against the baseline, and `deploy_alerts` pages if it is worse. `compare` sets two agents or
-models side by side. `confirm` looks for the commit behind an incident. These two run their cases through `side_runs`.
+`deploys` tests each deploy against the baseline, and `deploy_alerts` pages if it is worse. If that test could not
+decide, `deploy_follow_ups` goes by later canaries. `compare` sets two agents or models side by side. `confirm` looks
+for the commit behind an incident. These two run their cases through `side_runs`.
 """

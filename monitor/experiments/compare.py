@@ -12,7 +12,7 @@ from coalmine.core.case import Case
 from coalmine.core.errors import CannotMeasure, InputError
 from coalmine.core.run import AgentRun
 from coalmine.core.words import format_count, format_dollars, format_time
-from coalmine.evals.experiments.contrast import MOST_PASSES, Z_OF_MANY_LOOKS, Contrast, contrast
+from coalmine.evals.experiments.contrast import MOST_CYCLES, Z_OF_MANY_LOOKS, Contrast, contrast
 from coalmine.evals.spending.menu import ASSUMED_USD
 from coalmine.evals.stats.intervals import Z
 from coalmine.evals.stats.totals import Totals
@@ -95,10 +95,10 @@ def compare_now(
     if not pairs:
         raise InputError(f"{a.agent} and {b.agent} have no case in common; give them the same `golden` file")
     duel = _Duel(monitor, a, b, most_usd, advance)
-    ending = f"It stopped after {MOST_PASSES} runs of each case."
+    ending = f"It stopped after {MOST_CYCLES} runs of each case."
     try:
-        for _ in range(MOST_PASSES):
-            duel.run_pass(pairs)
+        for _ in range(MOST_CYCLES):
+            duel.run_cycle(pairs)
             found = duel.weigh()
             may_be_worse = found.verdict == "same" and len(found.lost) > len(found.gained)
             if duel.has_ignored_model or not (found.verdict == "unsure" or may_be_worse):
@@ -133,7 +133,7 @@ class _Duel:
         self._usual_usd = [fmean(read_menu(monitor, side.agent).prices.values()) for side in (a, b)]
         self._at_a_time = min(monitor.config.agents[side.agent].concurrency for side in (a, b))
 
-    def run_pass(self, pairs: Sequence[tuple[Case, Case]]) -> None:
+    def run_cycle(self, pairs: Sequence[tuple[Case, Case]]) -> None:
         """Run each case on both sides, a few at a time, so that both meet the same outside world."""
         while pairs:
             count = self._count_affordable()

@@ -14,7 +14,7 @@ from coalmine.store.runs.rounds import Round
 from coalmine.store.sums import counters, series
 from coalmine.store.traffic import judge_queue, traces, unassessed
 
-from .passes import list_last_pass, widen_to_pass
+from .cycles import list_last_cycle, widen_to_cycle
 
 _QUEUES = {"traces": traces, "judge": judge_queue, "inbox": inbox, "feedback": early_feedback}
 
@@ -92,14 +92,14 @@ class GaugeReader:
         """Return the details of an agent's canaries or, if it has none, of its traffic."""
         agent, basis = shown.agent, (shown, newest)
         if agent not in self._details or self._details[agent].basis != basis:
-            last_pass = list_last_pass(self._monitor, tx, shown)
-            scores = {run.case_key: run.score for run in last_pass if run.score is not None}
+            last_cycle = list_last_cycle(self._monitor, tx, shown)
+            scores = {run.case_key: run.score for run in last_cycle if run.score is not None}
             if shown.source == "canary" and not scores:
                 scores = series.average_case_scores(tx, agent, shown.id)
             recent = runs.list_newest(tx, agent, shown.source, 20)  # a failed run may not know its model
             commit = next((run.commit for run in recent if run.commit), "unknown")
             model = next((run.served_model for run in recent if run.served_model), "unknown")
-            self._details[agent] = _Details(basis, widen_to_pass(shown, last_pass), scores, commit, model)
+            self._details[agent] = _Details(basis, widen_to_cycle(shown, last_cycle), scores, commit, model)
         return self._details[agent]
 
 

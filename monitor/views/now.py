@@ -10,9 +10,9 @@ from coalmine.monitor.project.context import Monitor
 from coalmine.store.alerting import alerts
 from coalmine.store.runs import rounds
 
+from .cycles import list_last_cycle, widen_to_cycle
 from .incident_list import list_incidents, list_silenced_incidents
 from .judge import read_agreement_series
-from .passes import list_last_pass, widen_to_pass
 from .status import AgentStatus, read_baselines, read_status
 from .timeline import Series, Timeline, read_timeline
 from .versions import Version, VersionKind, list_all_versions
@@ -52,7 +52,7 @@ def read_overview(monitor: Monitor, view: View) -> Overview:
         normal = {} if view.is_pinned else read_baselines(tx, view.agent, view.source)  # earlier ones are not kept
         last = rounds.find_latest(tx, view.agent, view.source, view.until)
         if last and not view.is_pinned:
-            last = widen_to_pass(last, list_last_pass(monitor, tx, last))
+            last = widen_to_cycle(last, list_last_cycle(monitor, tx, last))
     if view.is_pinned:
         incidents = [each for each in list_incidents(monitor, view.until, view.until) if each.firing]
         cards = [_recall_agent(name, incidents) for name in monitor.config.agents]

@@ -22,7 +22,7 @@ from coalmine.store.database import Tx
 from coalmine.store.runs import activity, rounds
 from coalmine.store.traffic.flow import Flow, read_flow
 
-from .passes import list_last_pass
+from .cycles import list_last_cycle
 
 State = Literal["healthy", "learning", "suspect", "firing", "stale"]
 MetricState = Literal["healthy", "learning", "suspicious", "firing", "no data", "not protected"]
@@ -201,8 +201,8 @@ def _read_source_status(monitor: Monitor, tx: Tx, agent: str, source: str, firin
 
     figures = watches.read_progress(tx, agent).figures.get(source, {})
     names = watches.list_watched_metrics(settings)
-    if last_pass := list_last_pass(monitor, tx, rounds.find_latest(tx, agent, source, now)):
-        values = watches.collect_values(now, last_pass, (), (), settings, rerun=False)
+    if last_cycle := list_last_cycle(monitor, tx, rounds.find_latest(tx, agent, source, now)):
+        values = watches.collect_values(now, last_cycle, (), (), settings, rerun=False)
         figures = figures | {name: sums for name in names if (sums := values.sum_values(name))[1]}
     streams = {watches.choose_stream(source, name) for name in names}
     detectors = {stream: watches.load(tx, agent, settings, stream).detector for stream in streams}

@@ -61,7 +61,7 @@ def average_costs(tx: Tx, agent: str, limit: int) -> dict[str, float]:
     return {task_id: float(usd) for task_id, usd in tx.execute(means.group_by(latest.task_id))}
 
 
-def list_last_pass(tx: Tx, agent: str, task_ids: Collection[str]) -> list[AgentRun]:
+def list_last_cycle(tx: Tx, agent: str, task_ids: Collection[str]) -> list[AgentRun]:
     """Return the newest canary run of each of these cases, among those that ran in turn. They lack their contents."""
     query = select_runs(contents=False).where(c.agent == agent, c.source == "canary", ~c.rerun, c.status != "skipped")
     recent = fetch(tx, query.order_by(c.started_at.desc()).limit(3 * len(task_ids)))

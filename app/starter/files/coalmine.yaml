@@ -12,7 +12,7 @@ agents:
 
 # A model that judges each run. Its key comes from the provider's usual variable, here OPENAI_API_KEY.
 # judge: {model: openai/gpt-6-luna}
-# daily_budget_usd: 25
+# daily_budget_usd: 30
 
 # Where alerts go. Try it with `coalmine alerts test`.
 # notify:

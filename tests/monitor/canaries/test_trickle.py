@@ -63,7 +63,7 @@ def test_a_case_that_breaks_is_found_by_bursts_though_it_seldom_has_its_turn(sit
     assert list_pages(monitor)[0].lead.cases == ("case-5",)
 
 
-def test_a_floor_goes_by_whole_passes(site):
+def test_a_floor_goes_by_whole_cycles(site):
     monitor, world = site([1.0] * 2 + [0.0] * 2, history=0, floors={"pass_rate": 0.9})
     world.serve(monitor, 20, until=lambda: list_pages(monitor))
     assert [(page.lead.rule, page.lead.n >= 8) for page in list_pages(monitor)] == [("floor", True)]

@@ -36,7 +36,7 @@ def test_it_stops_at_the_stated_cost(compare):
 
 
 def test_a_python_agent_gets_the_model_and_one_that_ignores_it_is_found_out(tmp_path):
-    write_project(tmp_path, count=2)
+    write_project(tmp_path, count=8)
     (tmp_path / "agent.py").write_text(
         "import os, pathlib\n"
         "def run(input):\n"

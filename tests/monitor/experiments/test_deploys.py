@@ -9,7 +9,6 @@ import yaml
 from budgeted_agent import AGENT, World, list_cases, list_pages
 from fastapi.testclient import TestClient
 from programs import coalmine, environment, program, serving
-from project import write_project
 from receivers import Receiver
 
 from coalmine.app.server.api import create_api
@@ -139,10 +138,10 @@ def test_a_drop_some_time_after_an_untested_deploy_is_noted_and_left_to_the_watc
 class Server(Receiver):
     """An `http` agent that is being rolled out. While it has no release, its proxy answers 503."""
 
-    release = "v1"
+    release, final_answer = "v1", "Booked."
 
     def answer(self, path, headers, body):
-        reply = {"final_answer": "Booked.", "release": self.release}
+        reply = {"final_answer": self.final_answer, "release": self.release}
         return (200, json.dumps(reply).encode()) if self.release else (503, b"no healthy upstream")
 
 
@@ -176,22 +175,26 @@ def test_wrong_requests_are_refused(site):
     assert http.get("/api/v1/deploys/none").status_code == 404
 
 
-def test_the_recipes_of_the_manual_wait_for_the_verdict_of_a_real_server(tmp_path):
+def test_the_recipes_of_the_manual_wait_for_the_verdict_of_a_real_server(site, tmp_path):
     program("curl"), program("jq")
     manual = (Path(__file__).parents[3] / "docs/deploys.md").read_text()
     [step], template, _ = map(yaml.safe_load, re.findall(r"```yaml\n(.*?)```", manual, re.DOTALL))
     [job] = template["spec"]["metrics"][0]["provider"]["job"]["spec"]["template"]["spec"]["containers"]
-    write_project(tmp_path, count=2, agent={"trials": 6})
-    assert coalmine(tmp_path, "run").returncode == 0
-    (tmp_path / "broken").touch()
     token = {"COALMINE_TOKEN": "t" * 32}
-    with serving(tmp_path, env=token) as server:
-        arguments = [word.replace("{{args.release}}", "v2") for word in job["args"]]
-        arguments = [word.replace("http://coalmine:8450", server.url) for word in arguments]
-        assert coalmine(tmp_path, *arguments).returncode == 2
-        of_argo = coalmine(tmp_path, *arguments, "--json", env=token)
-        script = ["bash", "-e", "-c", step["run"].replace("sleep 5", "sleep 0.1")]
-        variables = environment(COALMINE_URL=server.url, GITHUB_SHA="9f3c2ab", **token)
-        of_github = subprocess.run(script, env=variables, capture_output=True, text=True, timeout=120)
-    for done in (of_argo, of_github):
-        assert (done.returncode, json.loads(done.stdout)["verdict"]) == (1, "regression")
+
+    def run_github_step(commit):
+        script = ["bash", "-e", "-c", step["run"].replace("sleep 5", "sleep 0.2")]
+        variables = environment(COALMINE_URL=server.url, GITHUB_SHA=commit, **token)
+        return subprocess.run(script, env=variables, capture_output=True, text=True, timeout=120)
+
+    with Server() as agent:
+        site(model=None, http=agent.url, schedule="365d")
+        with serving(tmp_path, env=token) as server:
+            arguments = [word.replace("{{args.release}}", "v1") for word in job["args"]]
+            arguments = [word.replace("http://coalmine:8450", server.url) for word in arguments]
+            assert coalmine(tmp_path, *arguments).returncode == 2
+            done = [run_github_step("41d07ee")]
+            agent.final_answer = "Sorry."
+            done += [run_github_step("9f3c2ab"), coalmine(tmp_path, *arguments, "--json", env=token)]
+    verdicts = [(each.returncode, json.loads(each.stdout)["verdict"]) for each in done]
+    assert verdicts == [(0, "ok"), (1, "regression"), (1, "regression")]

@@ -12,14 +12,14 @@ from coalmine.store.runs import case_history
 from coalmine.store.runs.rounds import Round
 
 
-def list_last_pass(monitor: Monitor, tx: Tx, latest: Round | None) -> list[AgentRun]:
+def list_last_cycle(monitor: Monitor, tx: Tx, latest: Round | None) -> list[AgentRun]:
     """Return each case's last run in turn, or nothing if the `latest` round is whole and can speak for itself."""
     if latest is None or latest.source != "canary" or find_round_kind(latest.id) is None:
         return []
     task_ids = {case.task_id for case in monitor.load_cases(latest.agent)}
-    return case_history.list_last_pass(tx, latest.agent, task_ids)
+    return case_history.list_last_cycle(tx, latest.agent, task_ids)
 
 
-def widen_to_pass(latest: Round, last_pass: Sequence[AgentRun]) -> Round:
-    """Return the latest round with the totals of the last pass, if `list_last_pass` found one."""
-    return replace(latest, totals=Totals.sum(map(Totals.from_run, last_pass))) if last_pass else latest
+def widen_to_cycle(latest: Round, last_cycle: Sequence[AgentRun]) -> Round:
+    """Return the latest round with the totals of the last cycle, if `list_last_cycle` found one."""
+    return replace(latest, totals=Totals.sum(map(Totals.from_run, last_cycle))) if last_cycle else latest
