@@ -27,8 +27,8 @@ def raise_regression(monitor: Monitor, tx: Tx, deploy: Deploy, ruling: Ruling, r
     if earlier and not has_broken_others:
         return replace(deploy, reason=f"{deploy.reason}; incident {earlier[0].incident_id} began before this deploy")
 
-    topic = Topic(deploy.agent, "canary", "pass_rate", deploy.version, "rollout")
-    summary = f"{deploy.agent}: the deploy of {quote(deploy.version)} is a regression: {ruling.reason}"
+    topic = Topic(deploy.agent, "canary", "pass_rate", deploy.short_version, "rollout")
+    summary = f"{deploy.agent}: the deploy of {quote(deploy.short_version)} is a regression: {ruling.reason}"
     alert = replace(
         transitions.draft(tx, topic, summary, monitor.now(), deploy.at),
         severity="page",

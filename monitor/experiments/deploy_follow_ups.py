@@ -27,7 +27,7 @@ FOLLOWED_FOR = timedelta(days=3)
 
 
 def follow_deploys(monitor: Monitor) -> None:
-    """Settle the `unmeasured` deploys on which enough canaries have run, and end the pages about those that recovered."""
+    """Settle the `unmeasured` deploys on which enough canaries have run, and end the pages of those that recovered."""
     for agent, settings in monitor.config.agents.items():
         if settings.has_canaries:
             _follow_agent(monitor, agent)
@@ -60,11 +60,12 @@ def _follow(monitor: Monitor, deploy: Deploy, later: Sequence[Deploy]) -> bool:
         return True
     if ruling.verdict == "pending" and later:
         pooled = [run for run in since if any(is_of_version(run, each) for each in (deploy, *later))]
-        ruling, whose = _rule(menu, pooled), f"the canaries on it and on {format_count(len(later), 'later deploy')}"
+        ruling, whose = _rule(menu, pooled), f"{whose}, with {format_count(len(later), 'later deploy')},"
     if ruling.verdict == "pending":
         return False
     finding = {"ok": "show no lasting harm", "regression": "do worse"}.get(ruling.verdict)
-    reason = f"its own test did not decide, but {whose} {finding}: {ruling.reason}" if finding else deploy.reason
+    lack = deploy.reason.partition("; ")[0]  # without the figures of its own test
+    reason = f"{lack}; {whose} {finding}: {ruling.reason}" if finding else deploy.reason
     _save(monitor, replace(deploy, reason=reason))
     return True
 

@@ -114,8 +114,7 @@ def _make_cause_cell(incident: Incident) -> Cell | None:
         return None
     why = incident.explanation
     named = f": {shorten_version(why.suspect)}" if why and why.suspect and why.cause != "unknown" else ""
-    confirmed = "An experiment has confirmed it. " if why and why.confirmed else ""
-    return Cell(capitalise(suspect[0]) + named, confirmed + suspect[1])
+    return Cell(capitalise(suspect[0]) + named, suspect[1])
 
 
 def _list_key_figures(reader: Reader, incident: Incident, setting: Setting | None) -> list[tuple[str, Cell]]:

@@ -69,7 +69,7 @@ def _show_deploys(reader: Reader, seen: Overview) -> None:
         rows = [
             [
                 make_tag(each.verdict),
-                Cell(each.version, href=reader.link_to_incident(each.alert_id) if each.alert_id else None),
+                Cell(each.short_version, href=reader.link_to_incident(each.alert_id) if each.alert_id else None),
                 make_time_cell(each.at, reader.zone),
                 make_count_cell(each.runs),
                 Cell(each.reason),

@@ -60,6 +60,15 @@ def test_a_bad_deploy_pages_once_by_name_until_a_good_one(site, database):
     assert [mark.name for mark in timeline.marks if mark.kind == "commit"] == ["v1", "v2", "v3", "v4"]
 
 
+def test_the_page_shortens_a_whole_hash_and_the_answer_keeps_it(site):
+    monitor, world = site()
+    world.rates[3], commit = 0, "9f3c2ab" + "0" * 33
+    found = record_deploy(monitor, None, commit, None)
+    run_due_test(monitor, "travel")
+    assert "the deploy of 9f3c2ab is a regression" in list_pages(monitor)[0].lead.summary
+    assert read_deploy(monitor, found.id).commit == commit
+
+
 @pytest.mark.parametrize("ending", ["rollback", "accept"])
 def test_the_page_also_ends_without_another_deploy(site, ending):
     monitor, world = site()
@@ -120,7 +129,7 @@ def test_later_canaries_settle_a_deploy_for_which_there_was_no_money(site, datab
     assert (second.verdict, second.runs) == ("ok", 48)
     # The second may have repaired what the first broke, so nobody may take the first for a safe one to go back to.
     assert first.verdict == "unmeasured"
-    assert "on 1 later deploy show no lasting harm: 60 of 60 runs passed" in first.reason
+    assert re.search("can spare .* with 1 later deploy, show no lasting harm: 60 of 60 runs passed", first.reason)
     run_canaries(monitor, world, 1)
     assert read_deploy(monitor, first.id) == first
 
