@@ -85,8 +85,7 @@ def run_trials(
     with closing(ended):
         for position, (commit_then, started_at), run in ended:
             case, trial = trials[position]
-            runs[position] = replace(
-                monitor.prices.add_cost(run),
+            runs[position] = monitor.prices.add_cost(run).replace(
                 id=None,
                 agent=agent_name,
                 source=source,

@@ -67,7 +67,7 @@ def run_batch(monitor: Monitor, batch: TrialBatch, advance: Callable[[int], None
         # At shutdown a skipped trial is not stored, so that the next start runs it.
         if run.status != "skipped" or not monitor.stopping.is_set():
             run_id = batch.make_run_id(str(run.task_id), run.trial)
-            writer.add(replace(run, id=run_id, round_id=batch.round_id, rerun=batch.rerun))
+            writer.add(run.replace(id=run_id, round_id=batch.round_id, rerun=batch.rerun))
         meter.charge(run)
         advance(1)
 
