@@ -15,7 +15,7 @@ class Reach(NamedTuple):
     is_partial: bool = False  # it re-ran chosen keys, so it can show their recovery and nothing else
     can_begin_outage: bool = True
     least_surprise: float = -inf  # for its bad runs to look like an outage
-    mean_counts: Literal["alone", "in a pass", "never"] = "alone"  # for the floors and ceilings
+    mean_counts: Literal["alone", "in a cycle", "never"] = "alone"  # for the floors and ceilings
 
 
 def find_reach(round: RoundValues, suite: Collection[str]) -> Reach:
@@ -24,7 +24,7 @@ def find_reach(round: RoundValues, suite: Collection[str]) -> Reach:
         return Reach(
             can_begin_outage=not round.rerun,  # a burst falls in the same bad minutes as its tick
             least_surprise=UNLIKELY,  # one or two runs of a flaky suite often all fail
-            mean_counts="never" if round.is_chosen else "in a pass",
+            mean_counts="never" if round.is_chosen else "in a cycle",
         )
     if round.rerun and not set(round.keys).issuperset(suite):
         return Reach(is_partial=True, mean_counts="never")

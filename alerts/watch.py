@@ -15,6 +15,7 @@ from coalmine.core.outline import TOOL_ERRORS, TOOL_PREFIX
 
 from .alert import Rule
 from .change import Change
+from .cycles import Cycle
 from .drift.arrays import Array, Mask
 from .drift.detector import Batch, Detector
 from .drift.first_format import upgrade_detector
@@ -22,7 +23,6 @@ from .drift.memory import DetectorState
 from .edits import Edits
 from .news import News
 from .parties import Parties
-from .passes import Pass
 from .reach import Reach, find_reach
 from .round_values import RoundValues
 from .rules.limits import Limit, Streak, check_limit
@@ -104,7 +104,7 @@ class WatchState:
     tools: Tools = field(default_factory=Tools)
     fired_at: float = 0.0  # the time of the last round that fired anything
     suite: list[str] = field(default_factory=list)  # the keys of the last scheduled round of canaries
-    open_pass: Pass = field(default_factory=Pass)
+    open_pass: Cycle = field(default_factory=Cycle)  # the open cycle, under the key that it is stored by
     reruns: int = 0  # since that round
     recent_reruns: float = 0.0  # those that scheduled rounds have not yet made up for
 
@@ -283,7 +283,7 @@ class Watch:
         """Pass a round to the floors and ceilings, which go by the mean of the whole suite, and to the cap on a run."""
         changes = []
         whole = round if reach.mean_counts == "alone" else None
-        if reach.mean_counts == "in a pass" and self._limits:
+        if reach.mean_counts == "in a cycle" and self._limits:
             whole = self._state.open_pass.add(round, {limit.metric for limit in self._limits})
         for limit in self._limits:
             shown = round if limit.rule == "runaway" else whole

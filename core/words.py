@@ -1,5 +1,6 @@
 """Numbers, times and other people's text, as they stand in a sentence."""
 
+import re
 from datetime import UTC, datetime, timedelta
 
 MOST_NAMED = 8  # items that a sentence lists before it says "and 3 more"
@@ -35,3 +36,8 @@ def quote(text: str) -> str:
     """Put someone else's words on one short line."""
     line = " ".join(text[: 10 * LONGEST_QUOTE].split())
     return line if len(line) <= LONGEST_QUOTE else line[: LONGEST_QUOTE - 1] + "…"
+
+
+def shorten_version(version: str) -> str:
+    """Return the version, with a full commit hash shortened as git does it."""
+    return re.sub(r"^([0-9a-f]{7})(?:[0-9a-f]{33}|[0-9a-f]{57})\b", r"\1", version)

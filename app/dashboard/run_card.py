@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from coalmine.app.display.cells import Cell, format_value, make_tag, shorten_version
+from coalmine.app.display.cells import Cell, format_value, make_tag
 from coalmine.core.grade import NOT_DETERMINISTIC, Grade
 from coalmine.core.run import AgentRun, ToolCall
+from coalmine.core.words import shorten_version
 from coalmine.evals.call_diff import MOST_CALLS, Marks
 from coalmine.monitor.views.transcript import Passage, list_steps
 

@@ -7,7 +7,8 @@ from typing import Any
 import streamlit as st
 
 from coalmine.app.display import colours
-from coalmine.app.display.cells import format_label, make_estimate_cell, shorten_version
+from coalmine.app.display.cells import format_label, make_estimate_cell
+from coalmine.core.words import shorten_version
 from coalmine.monitor.views.versions import Version, VersionKind
 
 from . import charts, parts

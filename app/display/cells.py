@@ -70,11 +70,6 @@ def format_value(metric: str, value: float | None) -> str:
     return f"{value:.2f}" if metric == "kappa" else find_metric(metric).format(value)
 
 
-def shorten_version(version: str) -> str:
-    """Return the version, with a full commit hash shortened as git does it."""
-    return re.sub(r"^([0-9a-f]{7})(?:[0-9a-f]{33}|[0-9a-f]{57})\b", r"\1", version)
-
-
 def capitalise(words: str) -> str:
     """Make the first letter a capital, and leave the others as they are."""
     return words[:1].upper() + words[1:]

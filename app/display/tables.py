@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import tzinfo
 
-from coalmine.core.words import format_count
+from coalmine.core.words import format_count, shorten_version
 from coalmine.evals.stats.compare import Shift
 from coalmine.monitor.views.case_states import CaseCondition
 from coalmine.monitor.views.cases import CaseRecord
@@ -21,7 +21,6 @@ from .cells import (
     make_estimate_cell,
     make_tag,
     make_value_cell,
-    shorten_version,
 )
 
 Link = Callable[[str], str | None]  # from an id or a name to its page

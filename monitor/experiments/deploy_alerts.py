@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from coalmine.alerts.alert import Alert, Topic
 from coalmine.alerts.lifecycle import Announce, Fire, Join
-from coalmine.core.words import quote
+from coalmine.core.words import quote, shorten_version
 from coalmine.evals.experiments.deploy_ruling import MOST_RUNS, USUAL_RUNS, DeployRun, DeployTest, Ruling
 from coalmine.monitor.alerting.experiments import blame_deploy, explain_with_experiments
 from coalmine.monitor.alerting.watches import is_from_deploy
@@ -27,8 +27,8 @@ def raise_regression(monitor: Monitor, tx: Tx, deploy: Deploy, ruling: Ruling, r
     if earlier and not has_broken_others:
         return replace(deploy, reason=f"{deploy.reason}; incident {earlier[0].incident_id} began before this deploy")
 
-    topic = Topic(deploy.agent, "canary", "pass_rate", deploy.short_version, "rollout")
-    summary = f"{deploy.agent}: the deploy of {quote(deploy.short_version)} is a regression: {ruling.reason}"
+    topic = Topic(deploy.agent, "canary", "pass_rate", shorten_version(deploy.version), "rollout")
+    summary = f"{deploy.agent}: the deploy of {quote(shorten_version(deploy.version))} is a regression: {ruling.reason}"
     alert = replace(
         transitions.draft(tx, topic, summary, monitor.now(), deploy.at),
         severity="page",

@@ -1,6 +1,5 @@
 """Saving and finding deploys."""
 
-import re
 from dataclasses import asdict, dataclass
 from datetime import datetime
 from typing import Any
@@ -13,7 +12,6 @@ from coalmine.store.sql import upsert
 from coalmine.store.tables.deploys import deploys
 
 c = deploys.c
-_WHOLE_HASH = re.compile(r"^([0-9a-f]{7})[0-9a-f]{33,}$")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,11 +34,6 @@ class Deploy:
     def version(self) -> str:
         """The deploy's commit, its release, or both."""
         return " ".join(filter(None, [self.commit, self.release]))
-
-    @property
-    def short_version(self) -> str:
-        """The version as people read it, with a whole hash cut to the length at which runs name a checkout's."""
-        return " ".join(filter(None, [_WHOLE_HASH.sub(r"\1", self.commit or ""), self.release]))
 
     def to_json(self) -> dict[str, Any]:
         """Return what the API and the command give."""

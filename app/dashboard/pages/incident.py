@@ -20,7 +20,6 @@ from coalmine.app.display.cells import (
     format_value,
     make_estimate_cell,
     make_time_cell,
-    shorten_version,
 )
 from coalmine.app.display.failure_tables import make_users_cell, tabulate_kinds
 from coalmine.app.display.incident_tables import (
@@ -31,7 +30,7 @@ from coalmine.app.display.incident_tables import (
 )
 from coalmine.core.grade import NOT_DETERMINISTIC
 from coalmine.core.metrics import TOOL_MIX, find_metric
-from coalmine.core.words import format_count, format_duration
+from coalmine.core.words import format_count, format_duration, shorten_version
 from coalmine.evals.call_diff import find_differing_calls
 from coalmine.evals.stats.intervals import estimate_rate
 from coalmine.monitor.project.context import Monitor

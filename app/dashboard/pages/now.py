@@ -21,7 +21,7 @@ from coalmine.app.display.cells import (
     make_time_cell,
 )
 from coalmine.app.display.incident_tables import list_incident_tags, localise_incident
-from coalmine.core.words import format_duration
+from coalmine.core.words import format_duration, shorten_version
 from coalmine.monitor.project.context import Monitor
 from coalmine.monitor.views.incident_list import describe_cause, describe_suspect
 from coalmine.monitor.views.now import AgentCard, Overview, read_overview
@@ -69,7 +69,10 @@ def _show_deploys(reader: Reader, seen: Overview) -> None:
         rows = [
             [
                 make_tag(each.verdict),
-                Cell(each.short_version, href=reader.link_to_incident(each.alert_id) if each.alert_id else None),
+                Cell(
+                    shorten_version(each.version),
+                    href=reader.link_to_incident(each.alert_id) if each.alert_id else None,
+                ),
                 make_time_cell(each.at, reader.zone),
                 make_count_cell(each.runs),
                 Cell(each.reason),

@@ -11,12 +11,12 @@ from coalmine.app.dashboard.promotion import offer_promotion
 from coalmine.app.dashboard.reader import Reader, choose, copy_to_url, open_page, set_in_url
 from coalmine.app.dashboard.run_card import build_run_card, tag_outcome
 from coalmine.app.display import tables
-from coalmine.app.display.cells import Cell, Table, make_tag, make_time_cell, make_value_cell, shorten_version
+from coalmine.app.display.cells import Cell, Table, make_tag, make_time_cell, make_value_cell
 from coalmine.app.display.html import to_text
 from coalmine.core.errors import InputError
 from coalmine.core.grade import NOT_DETERMINISTIC
 from coalmine.core.run import AgentRun
-from coalmine.core.words import format_count, quote
+from coalmine.core.words import format_count, quote, shorten_version
 from coalmine.monitor.judge import anchors
 from coalmine.monitor.project.context import Monitor
 from coalmine.monitor.views import runs

@@ -18,9 +18,8 @@ from coalmine.app.display.cells import (
     make_change_cell,
     make_estimate_cell,
     make_time_cell,
-    shorten_version,
 )
-from coalmine.core.words import format_count
+from coalmine.core.words import format_count, shorten_version
 from coalmine.monitor.project.context import Monitor
 from coalmine.monitor.views.versions import Comparison, Version, VersionKind, compare_versions, list_all_versions
 from coalmine.monitor.views.view import View

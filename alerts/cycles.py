@@ -1,4 +1,4 @@
-"""Gathering rounds of a few cases into whole passes over the suite, for the rules that go by a round's mean."""
+"""Gathering rounds of a few cases into whole cycles over the suite, for the rules that go by a round's mean."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -11,15 +11,15 @@ from .round_values import RoundValues
 
 
 @dataclass
-class Pass:
-    """The runs that have had their turn since the last whole pass."""
+class Cycle:
+    """The runs that have had their turn since the last whole cycle."""
 
     began_at: float = 0.0
     keys: list[str] = field(default_factory=list)
     values: list[dict[str, float]] = field(default_factory=list)  # of each run: those that are known, by metric
 
     def add(self, round: RoundValues, metrics: Collection[str]) -> RoundValues | None:
-        """Add a round of cases that ran in turn. Return the pass as one round if it is now whole, and start afresh."""
+        """Add a round of cases that ran in turn. Return the cycle as one round if it is now whole, and start afresh."""
         if not self.keys:
             self.began_at = round.at.timestamp()
         columns = {metric: round.get_values(metric).tolist() for metric in metrics}
