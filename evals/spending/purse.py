@@ -1,16 +1,16 @@
 """The money of a canary budget.
 
-The purse holds a little more than one day's budget, and a little less than six days' budget flows into it in a week.
-So no week can spend more than seven days' budget, even one that empties a full purse.
+The purse holds two days' budget, and a little less than five days' budget flows into it in a week. So no week can spend
+more than seven days' budget, even one that empties a full purse.
 """
 
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 DAY = timedelta(days=1)
-CAPACITY = 1.15  # of one day's budget
+CAPACITY = 2.0  # days' budget; on a flaky suite, a drop takes several hundred runs to show
 INCOME = (7 - CAPACITY - 0.1) / 7  # of the budget; a tenth of a day's is left for runs that cost more than was expected
-FOR_TICKS = 0.65  # of the income, until the reserve is full; then ticks get all of it
+FOR_TICKS = 0.7  # of the income, until the reserve is full; then ticks get all of it
 
 
 @dataclass(frozen=True)
@@ -33,12 +33,12 @@ class CanaryBudget:
 
 @dataclass
 class Purse:
-    """What an agent may still spend, and where its pass over the cases stands."""
+    """What an agent may still spend, and where its cycle of the cases stands."""
 
     at: datetime  # of the last refill
     balance: float
     for_ticks: float  # the part of the balance that the next tick may spend; below 0 after a costly run
-    waiting: list[str] = field(default_factory=list)  # the cases whose turn is still to come in this pass
+    waiting: list[str] = field(default_factory=list)  # the cases whose turn is still to come in this cycle
     is_turn_next: bool = True  # ticks take cases in turn, and choose them, alternately
 
     @classmethod
@@ -55,7 +55,9 @@ class Purse:
         """Add the income since the last refill. Ticks that were missed are not made up for."""
         income = budget.compute_income(max(now - self.at, timedelta()))
         overflow = self.balance + income - budget.capacity
-        is_full = self.reserve + (1 - FOR_TICKS) * income >= budget.capacity - budget.compute_income(budget.interval)
+        # What ticks owe for a costly run comes back to the reserve, so it is no gap that has to be filled.
+        gap = budget.capacity - budget.compute_income(budget.interval) - (self.balance - self.for_ticks)
+        is_full = gap <= (1 - FOR_TICKS) * income
         self.for_ticks += income if is_full or overflow >= income else FOR_TICKS * income
         self.for_ticks = min(self.for_ticks, 1.5 * budget.compute_income(budget.interval), budget.capacity)
         self.balance = min(self.balance + income, budget.capacity)

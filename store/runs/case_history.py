@@ -61,7 +61,7 @@ def average_costs(tx: Tx, agent: str, limit: int) -> dict[str, float]:
     return {task_id: float(usd) for task_id, usd in tx.execute(means.group_by(latest.task_id))}
 
 
-def list_last_pass(tx: Tx, agent: str, task_ids: Collection[str]) -> list[AgentRun]:
+def list_last_cycle(tx: Tx, agent: str, task_ids: Collection[str]) -> list[AgentRun]:
     """Return the newest canary run of each of these cases, among those that ran in turn. They lack their contents."""
     query = select_runs(contents=False).where(c.agent == agent, c.source == "canary", ~c.rerun, c.status != "skipped")
     recent = fetch(tx, query.order_by(c.started_at.desc()).limit(3 * len(task_ids)))
@@ -73,3 +73,9 @@ def list_between(tx: Tx, agent: str, since: datetime | None, until: datetime | N
     query = select_runs(contents=False).where(c.agent == agent, c.source == "canary", c.status != "skipped")
     query = query.where(*([c.started_at >= since] if since else []), *([c.started_at < until] if until else []))
     return fetch(tx, query.order_by(c.started_at.desc(), c.pk.desc()).limit(limit))
+
+
+def list_first(tx: Tx, agent: str, since: datetime, limit: int) -> list[AgentRun]:
+    """Return the first canary runs from a time on, oldest first. They lack their contents."""
+    query = select_runs(contents=False).where(c.agent == agent, c.source == "canary", c.status != "skipped")
+    return fetch(tx, query.where(c.started_at >= since).order_by(c.started_at, c.pk).limit(limit))
