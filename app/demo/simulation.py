@@ -30,7 +30,7 @@ OnProgress = Callable[[], AbstractContextManager[Callable[[int], None]]]  # coun
 
 
 class Simulation:
-    """The demo's monitor, and what happens to it. `history` is what remains to be simulated, or None if nothing does."""
+    """The demo's monitor, and what happens to it. `history` is what remains to be simulated, if anything."""
 
     def __init__(self, folder: Path, api_base: str, history: Iterator[Moment] | None, progress: OnProgress) -> None:
         self._folder, self._history, self._progress = folder, history, progress
