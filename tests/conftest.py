@@ -86,6 +86,31 @@ def database(request, tmp_path, sqlite_template):
     return request.getfixturevalue("postgres").new_database(like=request.getfixturevalue("postgres_template"))
 
 
+@pytest.fixture(scope="session")
+def _pasts():
+    return {}
+
+
+@pytest.fixture
+def copy_past(database, clock, tmp_path, request, _pasts):
+    """Returns the URL of a copy of the database that `live(url)` fills, and sets the clock to where that left it.
+
+    `live` returns its monitor. It runs once for each kind of database, however many tests begin with that past.
+    """
+
+    def copy(live):
+        is_sqlite = database.startswith("sqlite")
+        if (key := (live.__code__, is_sqlite)) not in _pasts:
+            live(database).store.close()
+            _pasts[key] = database, clock.time
+        url, clock.time = _pasts[key]
+        if is_sqlite:
+            return f"sqlite:///{shutil.copy(url.removeprefix('sqlite:///'), tmp_path / 'copy.db')}"
+        return request.getfixturevalue("postgres").new_database(like=url)
+
+    return copy
+
+
 @pytest.fixture
 def store(database):
     from coalmine.store.database import Store

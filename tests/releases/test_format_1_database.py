@@ -145,7 +145,7 @@ def test_an_e_mail_address_keeps_its_pseudonym(site):
 
 
 def test_the_unsent_message_is_sent_once_and_the_sent_ones_are_not_sent_again(site):
-    site.work()
+    site.work(plans=True)
     site.work()
     [sent] = [body for body in RELEASE.read("expected/webhooks.json") if body["groupKey"] == OPEN]
     [late] = site.tickets.received

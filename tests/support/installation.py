@@ -23,6 +23,7 @@ import typer
 from due_work import do_agent_tasks
 from fastapi.testclient import TestClient
 from receivers import Receiver
+from rough_plans import plan_roughly
 
 from coalmine.app.cli.main import app
 from coalmine.app.server.api import create_api
@@ -54,6 +55,7 @@ class Installation:
                 setattr(self, name, receiver := self._stack.enter_context(Receiver()))
                 variables[f"{name.upper()}_URL"] = receiver.url
             self._stack.enter_context(patch.dict(os.environ, variables))
+            self._stack.enter_context(plan_roughly())
             self._replace_clock_and_provider()
             self.restart()
             self._stack = self._stack.pop_all()
@@ -97,8 +99,11 @@ class Installation:
         [value] = self.json_lines(*arguments, code=code)
         return value
 
-    def work(self):
-        """Does once all that `serve` has due, and fails if any of it logs an error."""
+    def work(self, plans=False):
+        """Does once all that `serve` has due, and fails if any of it logs an error.
+
+        Rehearsing the `plans` takes far longer than the rest, and changes only one line of the status.
+        """
         errors = BufferingHandler(1000)
         errors.setLevel(logging.ERROR)
         with patch.object(logging.getLogger("coalmine"), "handlers", [errors]):
@@ -107,7 +112,8 @@ class Installation:
             self.clock.advance(minutes=2)  # Traces and rounds of traffic take a minute to settle.
             do_agent_tasks(self.monitor)
             for task in list_background_tasks(self.monitor):
-                if task.name != "deliver":  # That task sends in the background, so a test could not wait for it.
+                # The task "deliver" sends in the background, so a test could not wait for it.
+                if task.name != "deliver" and (plans or task.name != "plans"):
                     task.work(self.monitor)
             deliver(self.monitor)
         assert not errors.buffer, [vars(record) for record in errors.buffer]

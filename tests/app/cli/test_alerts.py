@@ -3,6 +3,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from project import write_lines, write_project
+from rough_plans import plan_roughly
 from typer.testing import CliRunner
 
 from coalmine.app.cli.main import app
@@ -27,7 +28,8 @@ def command(tmp_path, database, monkeypatch):
     )
 
     def command(*arguments):
-        printed = CliRunner().invoke(app, arguments, catch_exceptions=False).stdout
+        with plan_roughly():
+            printed = CliRunner().invoke(app, arguments, catch_exceptions=False).stdout
         return json.loads(printed) if "--json" in arguments else printed
 
     command("import", str(write_lines(tmp_path / "runs.jsonl", history)))

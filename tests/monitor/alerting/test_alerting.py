@@ -31,11 +31,15 @@ def start(make_monitor, receiver):
 
 
 @pytest.fixture
-def team(start, database):
+def team(start, copy_past):
     """With a baseline."""
-    team = start(database=database)
-    assert team.live(6) == []
-    return team
+
+    def learn(database):
+        team = start(database=database)
+        assert team.live(6) == []
+        return team.monitor
+
+    return start(database=copy_past(learn))
 
 
 def page(team, broken=(0,)):

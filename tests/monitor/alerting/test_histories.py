@@ -53,6 +53,19 @@ def history(make_monitor, database):
     return History(make_monitor(agents={"travel": {}}, database=database))
 
 
+@pytest.fixture
+def after_a_fault(make_monitor, copy_past):
+    """Thirty good rounds, and twenty of a commit that breaks the first case."""
+
+    def open_history(database):
+        return History(make_monitor(agents={"travel": {}}, database=database))
+
+    past = copy_past(lambda url: open_history(url).add_canaries(30).add_canaries(20, [0], commit="bbb").monitor)
+    history = open_history(past)
+    history.rounds = 50
+    return history
+
+
 def use(tool, error=None, **fields):
     grade = Grade("fail", 0.0, f"{tool} failed") if error else Grade("pass", 1.0, "fine")
     return {"tool_calls": [ToolCall(tool, error=error)], "final_answer": "Done.", "grades": {"answer": grade}} | fields
@@ -67,8 +80,8 @@ def test_one_broken_case_among_many_is_named_with_a_before_that_holds_no_failure
     assert (page.before, page.after, page.n) == (1, 39 / 40, 40 * streak)
 
 
-def test_a_second_fault_with_another_cause_is_another_incident_and_can_end_first(history):
-    history.add_canaries(30).add_canaries(20, [0], commit="bbb")
+def test_a_second_fault_with_another_cause_is_another_incident_and_can_end_first(after_a_fault):
+    history = after_a_fault
     history.add_canaries(8, [0, 1, 2], commit="bbb", served_model="model-2")
     first, second = history.list_alerts(severity="page")
     assert first.incident_id != second.incident_id
@@ -83,8 +96,8 @@ def test_a_second_fault_with_another_cause_is_another_incident_and_can_end_first
     assert [each.state for each in history.list_alerts(severity="page")] == ["firing", "resolved"]
 
 
-def test_accepting_the_first_fault_leaves_the_second_firing(history):
-    history.add_canaries(30).add_canaries(20, [0], commit="bbb").add_canaries(8, [0, 1, 2], commit="ccc")
+def test_accepting_the_first_fault_leaves_the_second_firing(after_a_fault):
+    history = after_a_fault.add_canaries(8, [0, 1, 2], commit="ccc")
     actions.accept(history.monitor, history.list_alerts(severity="page")[0].id)
     history.add_canaries(5, [0, 1, 2], commit="ccc")
     assert [each.state for each in history.list_alerts(severity="page")] == ["resolved", "firing"]
@@ -184,8 +197,8 @@ def test_a_model_that_mends_one_case_and_breaks_another_is_dated_by_its_first_ro
     assert (page.onset_at, page.cause) == (history.start + 60 * TICK, "provider")
 
 
-def test_mending_the_first_fault_leaves_the_second_firing(history):
-    history.add_canaries(30).add_canaries(20, [0], commit="bbb").add_canaries(8, [0, 1], commit="ccc")
+def test_mending_the_first_fault_leaves_the_second_firing(after_a_fault):
+    history = after_a_fault.add_canaries(8, [0, 1], commit="ccc")
     history.add_canaries(14, [1], commit="ddd")
     assert [(it.cases, it.state) for it in history.list_alerts(severity="page")] == [
         (("task-0",), "resolved"),
@@ -194,8 +207,8 @@ def test_mending_the_first_fault_leaves_the_second_firing(history):
     assert history.add_canaries(14, commit="eee").list_alerts(state="firing") == []
 
 
-def test_older_history_does_not_extend_an_accept_to_a_second_fault(history):
-    history.add_canaries(30).add_canaries(20, [0], commit="bbb").add_canaries(8, [0, 1, 2], commit="ccc")
+def test_older_history_does_not_extend_an_accept_to_a_second_fault(after_a_fault):
+    history = after_a_fault.add_canaries(8, [0, 1, 2], commit="ccc")
     actions.accept(history.monitor, history.list_alerts(severity="page")[0].id)
     history.add_canaries(3, [0, 1, 2], commit="ccc").rounds = -2
     assert [each.cases for each in history.add_canaries(1).list_alerts(state="firing")] == [("task-1", "task-2")]
