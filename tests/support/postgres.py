@@ -11,6 +11,9 @@ from uuid import uuid4
 import psycopg
 from programs import free_port, program, running, wait_for
 
+# A test's tables are too young to have statistics. The planner takes each for one row, and would join by nested loops.
+QUICK = "autovacuum = off\nenable_nestloop = off\njit = off\n"
+
 
 class Postgres:
     def __init__(self, durable=False, within=None):
@@ -24,7 +27,7 @@ class Postgres:
         with (self.folder / "data/postgresql.conf").open("a") as settings:
             settings.write(f"port = {self.port}\nlisten_addresses = '127.0.0.1'\nunix_socket_directories = ''\n")
             settings.write(f"fsync = {durable}\nmax_connections = 200\ntimezone = 'Asia/Kathmandu'\n")
-            settings.write(f"autovacuum = {durable}\n")  # it would visit every past test's database once a minute
+            settings.write("" if durable else QUICK)
 
     def __enter__(self):
         self.start()
