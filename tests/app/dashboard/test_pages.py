@@ -25,6 +25,12 @@ from coalmine.monitor.views.failures import list_failures
 from coalmine.store.alerting import alerts
 
 
+@pytest.fixture(autouse=True)
+def _no_search_for_components(monkeypatch):
+    """Each AppTest would read the metadata of every installed package, and the dashboard uses no component."""
+    monkeypatch.setattr("streamlit.components.v2.manifest_scanner.scan_component_manifests", list)
+
+
 def script(page, monitor):
     page(monitor)
 
