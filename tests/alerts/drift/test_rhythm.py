@@ -1,3 +1,6 @@
+from copy import deepcopy
+from functools import cache
+
 import numpy as np
 import pytest
 from simulated_agent import DAY, START, TICK, Installation, Suite
@@ -28,18 +31,30 @@ def installation(shape):
     return Installation(3, ["traffic"], protect=[SHAPES[shape][0]])
 
 
+@cache
+def _live_once(shape, days):
+    earlier = {8: 7.5, 7.5: 1}.get(days, 0)
+    agent = after(shape, earlier) if earlier else installation(shape)
+    live(agent, shape, days - earlier)
+    return agent
+
+
+def after(shape, days):
+    """An installation that has seen so many healthy days. Each test gets a copy, so the days are lived only once."""
+    return deepcopy(_live_once(shape, days))
+
+
 @pytest.mark.parametrize("shape", SHAPES)
 def test_a_daily_peak_past_min_change_is_quiet_once_it_has_been_seen(shape):
-    agent = installation(shape)
-    live(agent, shape, 1)
-    assert live(agent, shape, 9) == []
+    agent = after(shape, 8)
+    live(agent, shape, 2)
+    assert agent.changes[len(after(shape, 1).changes) :] == []
 
 
 @pytest.mark.parametrize("days", [7.5, 8])
 @pytest.mark.parametrize("shape", SHAPES)
 def test_a_lasting_rise_pages_and_stays_firing_until_it_is_fixed(shape, days):
-    agent = installation(shape)
-    live(agent, shape, days)
+    agent = after(shape, days)
     assert live(agent, shape, 0.25, times=2) == ["fired"]
     assert live(agent, shape, 9, times=2) == []
     assert live(agent, shape, 3) == ["resolved"]
@@ -47,8 +62,7 @@ def test_a_lasting_rise_pages_and_stays_firing_until_it_is_fixed(shape, days):
 
 def test_one_bad_afternoon_does_not_excuse_the_next():
     shape = "a costly job at night"
-    agent = installation(shape)
-    live(agent, shape, 7.5)
+    agent = after(shape, 7.5)
     for _ in range(2):
         assert live(agent, shape, 0.25, times=2) + live(agent, shape, 0.75) == ["fired", "resolved"]
 
