@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache, lru_cache
 from hashlib import blake2b
+from itertools import chain
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 from weakref import WeakKeyDictionary
@@ -17,6 +18,8 @@ T = TypeVar("T")
 Convert = Callable[[Any], Any]
 Columns = tuple[str, ...]
 Insert: TypeAlias = "postgresql.Insert | sqlite.Insert"
+
+ROWS_A_STATEMENT = 25  # on SQLite
 
 _LOCK = select(func.pg_advisory_xact_lock(bindparam("number", type_=BigInteger)))
 _HELD: WeakKeyDictionary[Connection, set[str]] = WeakKeyDictionary()  # a `Connection` serves a single transaction
@@ -68,10 +71,16 @@ def _write_rows(tx: Connection, statement: Insert, rows: Sequence[Mapping[str, A
     text, converters = _compile(tx.dialect, statement, tuple(rows[0]))
     columns = [_read_column(rows, name, convert) for name, convert in converters.items()]
     values = list(zip(*columns, strict=True))
-    if tx.dialect.positional:
-        tx.exec_driver_sql(text, values)
-    else:
+    if _is_postgres(tx):
         tx.exec_driver_sql(text, [dict(zip(converters, row, strict=True)) for row in values])
+        return
+    # SQLite's driver lets other threads run after each statement, and must then wait for its turn again.
+    grouped = len(values) - len(values) % ROWS_A_STATEMENT
+    if groups := [tuple(chain(*some)) for some in split_into_batches(values[:grouped], ROWS_A_STATEMENT)]:
+        marks = f"({', '.join('?' * len(converters))})"
+        tx.exec_driver_sql(text.replace(f"VALUES {marks}", f"VALUES {', '.join([marks] * ROWS_A_STATEMENT)}"), groups)
+    if rest := values[grouped:]:
+        tx.exec_driver_sql(text, rest)
 
 
 def _read_column(rows: Sequence[Mapping[str, Any]], name: str, convert: Convert | None) -> Iterator[Any]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from coalmine.evals.case_schema import CASES_SCHEMA
 from coalmine.monitor.config import Config
+from coalmine.monitor.config.descriptions import list_sections, read_descriptions
 
 # A share such as 5%, a duration such as 20s, or ${VARIABLE}.
 _NUMBER_AS_TEXT = {"type": "string", "pattern": r"^\d|\$\{"}
@@ -19,10 +20,21 @@ def build_schema_files() -> dict[str, str]:
     config = {
         "$schema": CASES_SCHEMA["$schema"],
         "title": "coalmine.yaml",
-        **_allow_typed_forms(Config.model_json_schema()),
+        **_allow_typed_forms(_build_config_schema()),
     }
     schemas = {"config.schema.json": config, "cases.schema.json": CASES_SCHEMA}
     return {name: json.dumps(schema, indent=2, ensure_ascii=False) + "\n" for name, schema in schemas.items()}
+
+
+def _build_config_schema() -> dict[str, Any]:
+    """Return the schema of the parsed config, with the description of each key."""
+    schema = Config.model_json_schema()
+    parts = schema["$defs"] | {Config.__name__: schema}
+    for section in list_sections():
+        if part := parts.get(section.__name__):
+            for name, text in read_descriptions(section).items():
+                part["properties"][section.model_fields[name].alias or name]["description"] = text
+    return schema
 
 
 def _allow_typed_forms(schema: dict[str, Any]) -> dict[str, Any]:

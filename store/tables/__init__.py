@@ -23,6 +23,9 @@ class Row(SQLModel):
     """The base of our tables. Its own metadata keeps them apart from those of a user's grader that uses SQLModel."""
 
     metadata = MetaData()
+    model_config = SQLModel.model_config | {
+        "defer_build": True
+    }  # no row is ever validated, and building validators is slow
 
 
 def get_table(model: type[Row]) -> Table:

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import BigInteger, Column, ForeignKey, Index, UniqueConstraint, text
+from sqlalchemy import BigInteger, Column, Connection, ForeignKey, Index, UniqueConstraint, event, text
 from sqlmodel import Field
 
 from . import DOCUMENT, ROW_NUMBER, Row, get_table
@@ -13,7 +13,14 @@ from .rollups import add_totals_columns
 def _make_sparse_index(name: str, column: str) -> Index:
     """Index only the runs that have a value in this column, so that the others cost nothing more to store."""
     is_set = text(f"{column} IS NOT NULL")
-    return Index(name, "agent", "source", column, "started_at", sqlite_where=is_set, postgresql_where=is_set)
+    index = Index(name, "agent", "source", column, "started_at")
+
+    @event.listens_for(index, "before_create")
+    def restrict(_: Index, connection: Connection, **__: Any) -> None:
+        # As `postgresql_where`, this would make every command import PostgreSQL's dialect.
+        index.dialect_options[connection.dialect.name]["where"] = is_set
+
+    return index
 
 
 class RunRow(Row, table=True):
