@@ -29,7 +29,7 @@ HOUR = timedelta(hours=1)
 BUSY = ROUND_HOURS * HOUR - timedelta(minutes=1)  # customers come until just before the next round
 
 
-class Moment(NamedTuple):
+class Milestone(NamedTuple):
     """How far the history has come, and the config that holds there."""
 
     time: datetime
@@ -47,7 +47,7 @@ class _Clock:
         return self.time
 
 
-def simulate_history(folder: Path, end: datetime, api_base: str) -> Generator[Moment, None, None]:
+def simulate_history(folder: Path, end: datetime, api_base: str) -> Generator[Milestone, None, None]:
     """Fill the folder's database with the hours up to `end`, the last round's time, and yield after each round's hours.
 
     Nothing is sent to `api_base`. It is needed because a probe's history belongs to its endpoint.
@@ -79,7 +79,7 @@ def simulate_history(folder: Path, end: datetime, api_base: str) -> Generator[Mo
                 clock.time = slot + BUSY
                 ingest(monitor, serve_customers(monitor, count_customers(hour), BUSY, dice))
                 judge_traffic(monitor)
-                yield Moment(clock.time, monitor.config)
+                yield Milestone(clock.time, monitor.config)
         for task in scheduled:  # or the live monitor would begin by doing them again
             finish_slot(monitor.store, task.name, slot)
     finally:

@@ -18,7 +18,7 @@ from coalmine.monitor.scheduling.scheduler import Scheduler
 
 from . import project
 from .customers import serve_customers
-from .history import Moment, simulate_history
+from .history import Milestone, simulate_history
 from .provider import serve_model
 from .simulated_model import SimulatedModel
 from .story import PRESENT, ROUND_HOURS
@@ -32,11 +32,11 @@ OnProgress = Callable[[], AbstractContextManager[Callable[[int], None]]]  # coun
 class Simulation:
     """The demo's monitor, and what happens to it. `history` is what remains to be simulated, if anything."""
 
-    def __init__(self, folder: Path, api_base: str, history: Iterator[Moment] | None, progress: OnProgress) -> None:
+    def __init__(self, folder: Path, api_base: str, history: Iterator[Milestone] | None, progress: OnProgress) -> None:
         self._folder, self._history, self._progress = folder, history, progress
         settings = project.build_simulated_settings(PRESENT, api_base, rounds="1m", probes="3h", anchors="24h")
         self._settings = settings | {"daily_budget_usd": 200}
-        self._moment = next(history) if history else None  # so that the very first page has something to show
+        self._reached = next(history) if history else None  # so that the very first page has something to show
         self.monitor = Monitor(project.write_project(folder, self._settings), now=self._tell_time)
 
     @contextmanager
@@ -52,8 +52,8 @@ class Simulation:
         running.result()
 
     def _tell_time(self) -> datetime:
-        moment = self._moment
-        return moment.time if moment else datetime.now(UTC)
+        reached = self._reached
+        return reached.time if reached else datetime.now(UTC)
 
     def _live(self, scheduler: Scheduler) -> None:
         if self._history and not self._play(self._history):
@@ -64,18 +64,18 @@ class Simulation:
             while not self.monitor.stopping.wait(CUSTOMERS_EVERY.total_seconds()):
                 run_guarded(self.monitor, "customers", serve_some)
 
-    def _play(self, history: Iterator[Moment]) -> bool:
+    def _play(self, history: Iterator[Milestone]) -> bool:
         """Have the monitor's clock and config follow the history, and say whether that came to its end."""
-        assert self._moment
-        self.monitor.config = self._moment.config
+        assert self._reached
+        self.monitor.config = self._reached.config
         with self._progress() as advance, _log_only_errors():
-            for moment in history:
+            for reached in history:
                 if self.monitor.stopping.is_set():
                     return False
-                self._moment, self.monitor.config = moment, moment.config
+                self._reached, self.monitor.config = reached, reached.config
                 advance(ROUND_HOURS)
             self.monitor.config = project.write_project(self._folder, self._settings)
-            self._moment = None
+            self._reached = None
             (self._folder / UNFINISHED).unlink()
         return True
 
