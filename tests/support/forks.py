@@ -9,12 +9,17 @@ import runpy
 import signal
 import sys
 import tempfile
+import threading
 from functools import cache
 from pathlib import Path
 from subprocess import TimeoutExpired
+from types import ModuleType
 from unittest.mock import patch
 
+import pytest
+
 SUPPORT = str(Path(__file__).parent)
+_starting = threading.Lock()
 
 
 class Fork:
@@ -22,8 +27,11 @@ class Fork:
 
     def __init__(self, arguments, folder, env, stdin, stdout, stderr):
         self.args = list(map(str, arguments))
-        self._process = _start_server().Process(target=_run, args=(self.args, folder, env, stdin, stdout, stderr))
-        self._process.start()
+        # A fork would run the main module again, and Streamlit's AppTest leaves a page's script in its place.
+        with _starting, pytest.MonkeyPatch.context() as swap:
+            swap.setitem(sys.modules, "__main__", ModuleType("__main__"))
+            self._process = _start_server().Process(target=_run, args=(self.args, folder, env, stdin, stdout, stderr))
+            self._process.start()
         self.pid, self.terminate, self.kill = self._process.pid, self._process.terminate, self._process.kill
 
     @property

@@ -16,7 +16,7 @@ for module in walk_packages(coalmine.monitor.__path__, "coalmine.monitor."):
 for name in ("app.cli.main", "app.server.serve", "app.dashboard", "collectors.agents.http"):
     import_module(f"coalmine.{name}")
 with patch.dict(os.environ, _OFFLINE):
-    for name in ("litellm", "openai.resources.chat", "pytest"):  # a fork loads the main module, which is pytest's
+    for name in ("litellm", "openai.resources.chat", "forks"):
         import_module(name)
 
 gc.freeze()
