@@ -105,6 +105,7 @@ def test_a_production_run_is_found_and_promoted(site):
         page.get_by_role("table", name="Runs").get_by_role("link").click()
         page.get_by_role("button", name="Promote to a case").click()
         draft = page.get_by_label("The case, which you can edit")
+        expect(draft).to_have_value(re.compile("fly-me-to-nuuk"))  # the box is drawn before its text
         draft.fill(draft.input_value().replace("fly-me-to-nuuk", "to-nuuk"))
         page.get_by_role("button", name="Add to the golden file").click()
         expect(page.get_by_text("Added to golden.yaml.")).to_be_visible()
