@@ -79,11 +79,15 @@ def postgres_template(postgres):
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
-def database(request, tmp_path, sqlite_template):
+def database(request, tmp_path, sqlite_template, _pasts):
     """The URL of a database that has its tables and no rows. A test that asks for it runs on both kinds."""
     if request.param == "sqlite":
-        return f"sqlite:///{shutil.copy(sqlite_template, tmp_path)}"
-    return request.getfixturevalue("postgres").new_database(like=request.getfixturevalue("postgres_template"))
+        yield f"sqlite:///{shutil.copy(sqlite_template, tmp_path)}"
+        return
+    postgres = request.getfixturevalue("postgres")
+    yield (url := postgres.new_database(like=request.getfixturevalue("postgres_template")))
+    if url not in (past for past, _ in _pasts.values()):
+        postgres.drop_database(url)  # before its files reach the disk, where deleting them is slow
 
 
 @pytest.fixture(scope="session")

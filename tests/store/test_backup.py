@@ -33,7 +33,7 @@ def test_a_dump_of_postgresql_restores_and_takes_new_runs(make_monitor, postgres
     ingest(monitor, [AgentRun(id="one", final_answer="Booked.", label="pass")])
     with monitor.store.write() as tx:
         jobs.create(tx)
-        jobs.put(tx, "checks", "key", [{}])
+        jobs.put(tx, "checks", {"key": [{}]})
     subprocess.run([program("pg_dump"), "--format=custom", f"--file={dump}", old], check=True)
     subprocess.run([program("pg_restore"), "--no-owner", f"--dbname={new}", dump], check=True)
     restored = make_monitor(database=new)

@@ -13,12 +13,14 @@ from programs import free_port, program, running, wait_for
 
 # A test's tables are too young to have statistics. The planner takes each for one row, and would join by nested loops.
 QUICK = "autovacuum = off\nenable_nestloop = off\njit = off\n"
+QUICK += "wal_level = minimal\nmax_wal_senders = 0\nfull_page_writes = off\n"
 
 
 class Postgres:
     def __init__(self, durable=False, within=None):
         self.programs = Path(program("initdb")).resolve().parent
         self.port = free_port()
+        self.url = f"postgresql://coalmine@127.0.0.1:{self.port}"
         self.folder = Path(tempfile.mkdtemp(prefix="coalmine-postgres-", dir=within))
         self.user = "nobody" if os.geteuid() == 0 else None  # the server refuses to run as root
         if self.user:
@@ -51,10 +53,12 @@ class Postgres:
 
     def new_database(self, like="template1"):
         """The URL of an empty database, or of a copy of the one whose URL is `like`."""
-        server, name = f"postgresql://coalmine@127.0.0.1:{self.port}", f"test_{uuid4().hex}"
-        with psycopg.connect(f"{server}/postgres", autocommit=True) as admin:
-            admin.execute(f"CREATE DATABASE {name} TEMPLATE {like.rpartition('/')[2]}")
-        return f"{server}/{name}"
+        name = f"test_{uuid4().hex}"
+        self._administer(f"CREATE DATABASE {name} TEMPLATE {like.rpartition('/')[2]}")
+        return f"{self.url}/{name}"
+
+    def drop_database(self, url):
+        self._administer(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
 
     @contextmanager
     def pooled(self, url):
@@ -70,6 +74,10 @@ class Postgres:
         with running([program("pgbouncer"), *as_user, "pgbouncer.ini"], self.folder) as pooler:
             wait_for(lambda: "process up" in pooler.log.read_text(), "PgBouncer to start")
             yield url.replace(f":{self.port}/", f":{port}/")
+
+    def _administer(self, statement):
+        with psycopg.connect(f"{self.url}/postgres", autocommit=True) as admin:
+            admin.execute(statement)
 
     def _run(self, name, *arguments):
         command = [self.programs / name, *arguments]

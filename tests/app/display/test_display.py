@@ -12,10 +12,10 @@ from coalmine.app.display.cells import (
     make_change_cell,
     make_count_cell,
     make_estimate_cell,
-    shorten_version,
 )
 from coalmine.app.display.html import LONGEST, render_part
 from coalmine.app.display.spreadsheet import to_csv
+from coalmine.core.words import shorten_version
 from coalmine.evals.stats.compare import Difference
 from coalmine.evals.stats.intervals import UNKNOWN, Estimate, estimate_rate
 

@@ -67,7 +67,7 @@ def test_the_settings_that_are_commented_out_work(starter, monkeypatch):
     path = starter / "coalmine.yaml"
     path.write_text(re.sub(r"(?m)^# (?=[a-z_]+:|  -)", "", path.read_text()))
     config = load_config(path)
-    assert (config.judge.model, config.daily_budget_usd, len(config.notify)) == ("openai/gpt-6-luna", 25, 1)
+    assert (config.judge.model, config.daily_budget_usd, len(config.notify)) == ("openai/gpt-6-luna", 30, 1)
 
 
 def test_the_criterion_that_is_commented_out_loads(starter):

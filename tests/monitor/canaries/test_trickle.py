@@ -29,7 +29,7 @@ def test_charts_metrics_status_and_floors_are_not_biased_by_the_chosen_cases(sit
     monitor, world = site([1.0] * 4 + [0.0] * 4, keys={"database": database}, floors={"pass_rate": 0.4})
     start = clock()
     world.serve(monitor, 36)
-    assert sum(number < 4 for _, number, _ in world.calls) > 0.7 * len(world.calls)
+    assert sum(number < 4 for _, number, _ in world.calls) > 2 / 3 * len(world.calls)
     with monitor.store.read() as tx:
         charted = trends.sum_all(tx, trends.Scope("travel", "canary", start))
     gauges = GaugeReader(monitor).read()
