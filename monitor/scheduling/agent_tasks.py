@@ -1,6 +1,6 @@
 """Work on what agents have sent: assembly, judging and assessment. It is divided by agent, into jobs.
 
-A job holds only the name of its portion. What there is to do stays in the store, so a lost job loses nothing.
+A job holds only the name of its lot. What there is to do stays in the store, so a lost job loses nothing.
 """
 
 import time
@@ -20,7 +20,7 @@ from .guard import run_guarded
 
 TURN_SECONDS = 5  # after which a job ends although it has more to do, so that one agent's flood holds up no other
 
-Portion = Sequence[Any]  # an agent, and for the judge one of its lanes
+Lot = Sequence[Any]  # an agent, and for the judge one of its lanes
 
 
 class AgentTask(NamedTuple):
@@ -28,17 +28,17 @@ class AgentTask(NamedTuple):
 
     name: str  # in the logs and in /metrics, with `{}` for the agent
     queue: Queue
-    step: Callable[..., bool]  # given the monitor and a portion, does some of it, and says whether there may be more
+    step: Callable[..., bool]  # given the monitor and a lot, does some of it, and says whether there may be more
     at_a_time: int  # in one process
 
 
 class Lookout(NamedTuple):
-    """A search, every so many `seconds`, for the portions that a task has work in."""
+    """A search, every so many `seconds`, for the lots that a task has work in."""
 
     name: str
     seconds: float
     task: AgentTask
-    list_portions: Callable[[Monitor], Sequence[Portion]]
+    list_lots: Callable[[Monitor], Sequence[Lot]]
 
 
 def _assess_all(monitor: Monitor, agent: str) -> bool:
@@ -63,26 +63,26 @@ def list_lookouts(monitor: Monitor) -> list[Lookout]:
     ]
 
 
-def do_job(monitor: Monitor, task: AgentTask, portion: Portion) -> None:
-    """Work on a portion until it is done or its turn is over. A failure is logged and counted."""
+def do_job(monitor: Monitor, task: AgentTask, lot: Lot) -> None:
+    """Work on a lot until it is done or its turn is over. A failure is logged and counted."""
 
     def take_turn() -> None:
         ends_at = time.monotonic() + TURN_SECONDS
-        while not monitor.stopping.is_set() and task.step(monitor, *portion) and time.monotonic() < ends_at:
+        while not monitor.stopping.is_set() and task.step(monitor, *lot) and time.monotonic() < ends_at:
             pass
 
-    run_guarded(monitor, task.name.format(portion[0]), take_turn)
+    run_guarded(monitor, task.name.format(lot[0]), take_turn)
 
 
-def _list_due_traces(monitor: Monitor) -> list[Portion]:
+def _list_due_traces(monitor: Monitor) -> list[Lot]:
     return [(agent,) for agent in list_agents_to_assemble(monitor)]
 
 
-def _list_due_rounds(monitor: Monitor) -> list[Portion]:
+def _list_due_rounds(monitor: Monitor) -> list[Lot]:
     with monitor.store.read() as tx:
         return [(agent,) for agent in rounds.list_agents_with_due(tx, list(monitor.config.agents), monitor.now())]
 
 
-def _list_late_values(monitor: Monitor) -> list[Portion]:
+def _list_late_values(monitor: Monitor) -> list[Lot]:
     with monitor.store.read() as tx:
         return [(agent,) for agent in inbox.list_agents_with_late(tx, list(monitor.config.agents))]

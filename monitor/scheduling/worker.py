@@ -82,7 +82,7 @@ def _run_canaries(monitor: Monitor, payload: dict[str, Any]) -> None:
 
 
 def _do_share(monitor: Monitor, task: AgentTask, payload: dict[str, Any]) -> None:
-    do_job(monitor, task, payload["portion"])
+    do_job(monitor, task, payload["lot"])
 
 
 def _mark_alive() -> None:

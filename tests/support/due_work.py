@@ -12,5 +12,5 @@ def assemble(monitor):
 
 def do_agent_tasks(monitor):
     for lookout in list_lookouts(monitor):
-        for portion in lookout.list_portions(monitor):
-            do_job(monitor, lookout.task, portion)
+        for lot in lookout.list_lots(monitor):
+            do_job(monitor, lookout.task, lot)

@@ -109,6 +109,6 @@ def test_a_job_whose_end_could_not_be_recorded_does_not_block_its_agent(make_mon
         with monitor.store.write() as tx:
             finish = tx.scalar(text("SELECT proname FROM pg_proc WHERE proname LIKE 'procrastinate_finish_job%'"))
             tx.execute(text(f"DROP FUNCTION {jobs.SCHEMA}.{finish}"))
-        assert hand_over(monitor, "assembly", {"key": [{"portion": ["travel"]}]})
+        assert hand_over(monitor, "assembly", {"key": [{"lot": ["travel"]}]})
         wait_for(lambda: not count_jobs(), "the job to be deleted")
         wait_for(lambda: finish in worker.log.read_text(), "the failure to be logged")
