@@ -153,7 +153,7 @@ def measure(seconds=600, agents=100, workers=1):
         )
         assert ask("SELECT count(DISTINCT agent) FROM runs WHERE source = 'canary'") == agents
         assert fewest_rounds >= seconds // ROUND_SECONDS
-        assert not ask("SELECT count(*) FROM runs WHERE source = 'canary' AND status <> 'ok'")
+        assert not ask("SELECT count(*) FROM runs WHERE source = 'canary' AND passed IS NOT TRUE")
         assert not ask("SELECT count(*) FROM counters WHERE kind = 'task_failures'")
         sizes = database.execute("SELECT relname, pg_total_relation_size(relid) FROM pg_stat_user_tables")
         trace_delays, judge_delays, round_delays = zip(*delays, strict=True)

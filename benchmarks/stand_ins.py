@@ -17,7 +17,7 @@ def write_project(folder, url, cases, agent=None, **keys):
         {
             "task_id": f"book-{number}",
             "input": f"Book AA{number}",
-            "expect_tools": [{"name": "book", "args": {"flight_id": f"AA{number}"}}],
+            "expect_tools": [{"name": "search"}, {"name": "book", "args": {"flight_id": f"AA{number}"}}],
         }
         for number in range(cases)
     ]
@@ -31,7 +31,10 @@ def judge_at(url):
 
 
 def booking(flight):
-    calls = [{"name": "book", "args": {"flight_id": flight}, "result": "Confirmed. " * 30}]
+    calls = [
+        {"name": "search", "args": {}, "result": flight},
+        {"name": "book", "args": {"flight_id": flight}, "result": "Confirmed. " * 30},
+    ]
     return {"input": f"Book {flight}", "tool_calls": calls, "final_answer": f"{flight} is booked", "cost_usd": 0.002}
 
 

@@ -62,8 +62,7 @@ class Models:
         self._next_start = 0.0
 
     def __call__(self, request: ModelRequest) -> ModelReply:
-        with _importing:
-            litellm, loop = _start_litellm()
+        litellm, loop = load_litellm()
         return asyncio.run_coroutine_threadsafe(self._complete(litellm, request), loop).result()
 
     async def _complete(self, litellm: Any, request: ModelRequest) -> ModelReply:
@@ -153,9 +152,14 @@ def _keep_litellm_offline() -> None:
         os.environ[name] = value
 
 
+def load_litellm() -> tuple[Any, asyncio.AbstractEventLoop]:
+    """Import litellm and start the thread on which all calls run, unless that is done. Return it and that loop."""
+    with _importing:
+        return _start_litellm()
+
+
 @cache
 def _start_litellm() -> tuple[Any, asyncio.AbstractEventLoop]:
-    """Import litellm, and start the thread on which all calls run."""
     _keep_litellm_offline()
     import litellm
     import openai.resources.chat  # noqa: F401  (else loaded inside the first call, and timed with it)

@@ -14,6 +14,7 @@ from typing import Any
 from coalmine.core.errors import InputError
 from coalmine.monitor.canaries.dispatch import run_payload
 from coalmine.monitor.project.context import Monitor
+from coalmine.monitor.project.models import load_litellm
 from coalmine.monitor.project.workers import Queue, announce_worker, name_queue
 
 from .agent_tasks import AGENT_TASKS, AgentTask, do_job
@@ -37,7 +38,7 @@ def work(monitor: Monitor, canary_jobs: int) -> None:
     by_queue: dict[Queue, jobs.Taker] = {
         "canaries": jobs.Taker(partial(_run_canaries, monitor), canary_jobs, listens=True),
         **{queue: jobs.Taker(do_named, at_a_time) for queue, at_a_time in AT_A_TIME.items()},
-        **{task.queue: jobs.Taker(partial(_do_share, monitor, task), task.at_a_time) for task in AGENT_TASKS},
+        **{task.queue: jobs.Taker(partial(_do_lot, monitor, task), task.at_a_time) for task in AGENT_TASKS},
     }
     takers = {name_queue(monitor, queue): taker for queue, taker in by_queue.items()}
     monitor.sends_messages = False  # `serve` does, and this machine may not reach the channels
@@ -54,6 +55,8 @@ def work(monitor: Monitor, canary_jobs: int) -> None:
         with suppress(asyncio.CancelledError):
             await working
 
+    if monitor.config.judge:
+        load_litellm()  # among busy threads, the import would hold up every job for most of a minute
     with monitor.store.write() as tx:
         jobs.create(tx)
         jobs.clear_others(tx, takers)  # what was queued for an earlier config
@@ -81,7 +84,7 @@ def _run_canaries(monitor: Monitor, payload: dict[str, Any]) -> None:
     run_guarded(monitor, "canary job", partial(run_payload, monitor, payload))
 
 
-def _do_share(monitor: Monitor, task: AgentTask, payload: dict[str, Any]) -> None:
+def _do_lot(monitor: Monitor, task: AgentTask, payload: dict[str, Any]) -> None:
     do_job(monitor, task, payload["lot"])
 
 

@@ -1,6 +1,5 @@
 """What the views say of cases, incidents and the judge must not depend on the zoom, or on when a link is opened."""
 
-from dataclasses import astuple
 from datetime import timedelta
 
 import pytest
@@ -113,9 +112,7 @@ def test_a_pinned_view_stays_as_it_was(monitor, clock):
         "firing",
         None,
     )
-    assert [astuple(it.totals) for it in later.timeline.periods] == [
-        pytest.approx(astuple(it.totals)) for it in then.timeline.periods
-    ]
+    assert [it.totals for it in later.timeline.periods] == [pytest.approx(it.totals) for it in then.timeline.periods]
     assert [it.totals for it in later.versions["version"]] == [it.totals for it in then.versions["version"]]
     earlier = read_overview(monitor, view_of(monitor, until=pinned_at - 20 * HOUR))
     assert (earlier.agents[0].state, earlier.incidents, earlier.timeline.incidents) == ("no page", [], [])
