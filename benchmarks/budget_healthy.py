@@ -20,9 +20,9 @@ from coalmine.evals.spending.menu import Menu, TrackRecord
 from coalmine.monitor.canaries.rehearsal import Rehearsal
 from coalmine.monitor.config import AgentConfig
 
-BUDGET, WHOLE = AgentConfig(canary_budget_usd=10), AgentConfig(schedule="216m")
+BUDGET = AgentConfig(canary_budget_usd=10)
 HALF_HOPELESS = np.array([0.98] * 15 + [0.0] * 15)
-DAYS_OF_A_HISTORY = 45
+DAYS_OF_A_HISTORY, HORIZON_DAYS = 45, 4
 
 
 def begin(rates, settings, seed, known=60):
@@ -48,26 +48,35 @@ def count_false_pages(days):
         print(f"{name}: {pages} false pages in {days - days % DAYS_OF_A_HISTORY} days; {cost}", flush=True)
 
 
-def time_drop(rates, after, settings, seed):
-    site = begin(rates, settings, seed)
-    for _ in range(24 if settings is BUDGET else 2):
-        site.take_step()
-    began = site.do_harm("3_points", (seed * 0.618) % 1)
-    site.rates = after
-    while not site.pages and site.now - began < timedelta(days=5):
+def time_drop(site, after, place, reserve=None):
+    """Return the hours to a page. `reserve` is the money at the start, if it is not what the site has by then."""
+    balance = site.purse.balance
+    began = site.do_harm("3_points", place)
+    site.rates, site.purse.balance = after, balance if reserve is None else reserve
+    while not site.pages and site.now - began < timedelta(days=HORIZON_DAYS):
         site.take_step()
     return (site.pages[0] - began) / timedelta(hours=1) if site.pages else inf
 
 
 def time_drops(trials):
+    """Time drops that begin on the 5th to 8th day, when false alarms have had time to take from the reserve."""
     wide = SUITES["wide"]
     drops = {name: (rates, thin(rates, 0.08)) for name, rates in SUITES.items()}
     drops["wide, only its weaker half falls"] = wide, wide - 0.16 * (np.arange(30) < 15)
     for name, (rates, after) in drops.items():
-        hours = [median(time_drop(rates, after, way, seed) for seed in range(trials)) for way in (BUDGET, WHOLE)]
-        print(f"{name}: {hours[0]:.1f} h under the budget, {hours[1]:.1f} h with whole rounds", flush=True)
+        reserves, usual, drained = [], [], []
+        for number in range(trials):
+            if is_first := number % 4 == 0:
+                healthy = begin(rates, BUDGET, number)
+            for _ in range(96 * (4 if is_first else 1)):
+                healthy.take_step()
+            reserves.append(healthy.purse.balance)
+            usual.append(time_drop(healthy.fork([number, 0], 1), after, number * 0.618 % 1))
+            drained.append(time_drop(healthy.fork([number, 1], 1), after, number * 0.618 % 1, reserve=1.0))
+        figures = f"{median(usual):.1f} h with a reserve of ${median(reserves):.2f}, {median(drained):.1f} h with $1"
+        print(f"{name}: {figures} (n={trials})", flush=True)
 
 
 if __name__ == "__main__":
-    work, default = {"false-pages": (count_false_pages, 360), "drops": (time_drops, 101)}[sys.argv[1]]
+    work, default = {"false-pages": (count_false_pages, 315), "drops": (time_drops, 24)}[sys.argv[1]]
     work(int(sys.argv[2]) if sys.argv[2:] else default)

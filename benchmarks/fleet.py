@@ -4,7 +4,7 @@
 
 Each agent exports the simulated 10-span traces of ingest_speed.py every 5 s, as an OpenTelemetry SDK does. The judge
 sees 1% of them. Each also runs 10 judged canaries every 5 minutes, which is as many as 30 every 15. The traffic begins
-as soon as `serve` answers, so the measurement includes the start, at which every agent's round is due.
+as soon as `serve` answers, so the measurement includes the start.
 
 Twice a second it reads how long the oldest waiting trace has been there. That includes the 5 s which every trace waits
 after its root. /metrics is scraped every 15 s. The worker has `--jobs 8`.
@@ -146,13 +146,12 @@ def measure(seconds=600, agents=100, workers=1):
             wait_for(lambda: ask("SELECT count(*) FROM runs WHERE source = 'traffic'") == traces, "the runs", 900)
             taken = time.perf_counter() - started
         used = {name: sum(map(count_cpu_seconds, part)) - before[name] for name, part in parts.items()}
-        wait_for(lambda: max(read_delays()) < 1, "the queues to empty", 30)
-        fewest_rounds = ask(
-            "SELECT coalesce(min(n), 0) FROM (SELECT count(*) AS n FROM rounds"
-            f" WHERE source = 'canary' AND assessed AND NOT rerun AND judged = {CASES} GROUP BY agent) AS done"
+        wait_for(lambda: max(read_delays()) < 5, "the queues to empty", 60)
+        up_to_date = (
+            "SELECT count(*) FROM (SELECT agent FROM rounds WHERE source = 'canary' AND assessed AND NOT rerun"
+            f" AND judged = {CASES} GROUP BY agent HAVING count(*) >= {seconds // ROUND_SECONDS}) AS done"
         )
-        assert ask("SELECT count(DISTINCT agent) FROM runs WHERE source = 'canary'") == agents
-        assert fewest_rounds >= seconds // ROUND_SECONDS
+        wait_for(lambda: seconds < ROUND_SECONDS or ask(up_to_date) == agents, "every agent's rounds", 30)
         assert not ask("SELECT count(*) FROM runs WHERE source = 'canary' AND passed IS NOT TRUE")
         assert not ask("SELECT count(*) FROM counters WHERE kind = 'task_failures'")
         sizes = database.execute("SELECT relname, pg_total_relation_size(relid) FROM pg_stat_user_tables")

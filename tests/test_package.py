@@ -13,6 +13,8 @@ import pytest
 from programs import coalmine, environment, program, serving
 from project import AGENT, exported, write_project
 
+pytestmark = pytest.mark.long
+
 ROOT = Path(__file__).parents[1]
 FOLDERS = ("alerts", "app", "collectors", "core", "evals", "monitor", "store")
 FILES = ("__init__.py", "__main__.py", "py.typed")

@@ -137,14 +137,14 @@ def summarise(monitor: Monitor, agent: str) -> str:
     return read_summary(monitor, agent) or make_plan(monitor, agent, harms=IN_SUMMARY).summary
 
 
-def refresh_summaries(monitor: Monitor) -> None:
-    """Work out again the lines that are missing or a day old."""
+def refresh_summary(monitor: Monitor) -> None:
+    """Work out again one line that is missing or a day old. All at once, a fleet's would take a core for minutes."""
     for agent in list_planned_agents(monitor):
         with monitor.store.read() as tx:
             kept = SUMMARY.get(tx, agent)
         is_due = not (kept and read_summary(monitor, agent)) or monitor.now() - kept.at >= SUMMARY_LASTS
-        if is_due and not monitor.stopping.is_set():
-            make_plan(monitor, agent, harms=IN_SUMMARY)
+        if is_due and make_plan(monitor, agent, harms=IN_SUMMARY).hours_to_page:
+            return
 
 
 def _hash_settings(monitor: Monitor, agent: str) -> str:

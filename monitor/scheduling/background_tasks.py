@@ -9,7 +9,7 @@ from coalmine.monitor import budget
 from coalmine.monitor.alerting.actions import remind
 from coalmine.monitor.alerting.queues import check_workers
 from coalmine.monitor.alerting.stale import check_staleness
-from coalmine.monitor.canaries.plan import refresh_summaries
+from coalmine.monitor.canaries.plan import refresh_summary
 from coalmine.monitor.canaries.round import name_canary_task
 from coalmine.monitor.canaries.trickle import has_new_reason, open_trickle
 from coalmine.monitor.experiments.confirm import confirm_new_pages
@@ -51,7 +51,7 @@ def list_background_tasks(monitor: Monitor) -> list[BackgroundTask]:
     return [
         BackgroundTask("deliver", 1, partial(deliver, wait=False)),
         *list_reaction_tasks(monitor),
-        BackgroundTask("plans", 600, refresh_summaries, is_upkeep=True),
+        BackgroundTask("plans", 60, refresh_summary, is_upkeep=True),
         BackgroundTask("cases", stretch_period(monitor, 5), check_cases),
         BackgroundTask("silence", 60, check_staleness),
         BackgroundTask("workers", 60, check_workers),

@@ -1,8 +1,8 @@
 """Tasks on the user's schedules. Each is done once for each scheduled time, however many processes there are."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
 from typing import Literal
 
@@ -21,6 +21,8 @@ from coalmine.monitor.project.slots import add_extra_slot, finish_slot, read_ext
 from coalmine.monitor.providers.probes import check_probe, name_probe
 
 from .guard import run_guarded
+
+STARTED_AT_ONCE, START_APART = 5, timedelta(seconds=3)
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,20 @@ def _run_scheduled_round(monitor: Monitor, agent: str, slot: datetime) -> None:
 def _run_scheduled_probe(monitor: Monitor, probe: ProbeConfig, _: datetime) -> None:
     for agent in check_probe(monitor, probe).need_a_round:
         add_extra_slot(monitor.store, name_canary_task(agent), monitor.now())
+
+
+def spread_first_looks(schedules: Sequence[Schedule], now: datetime) -> list[timedelta]:
+    """Return how long after a start each task is first looked at. After a break, all of them are due together.
+
+    A few begin at once, and the others one by one. A task whose own time would follow soon just waits for that.
+    """
+    waits = [schedule.find_next_slot(now) - now for schedule in schedules]
+    delays = list(waits)
+    for place, index in enumerate(sorted(range(len(waits)), key=waits.__getitem__)):
+        delay = START_APART * max(place + 1 - STARTED_AT_ONCE, 0)
+        if 2 * delay < waits[index]:
+            delays[index] = delay
+    return delays
 
 
 def find_due_slot(monitor: Monitor, task: ScheduledTask) -> datetime | None:

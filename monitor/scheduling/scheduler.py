@@ -21,12 +21,10 @@ from .agent_tasks import list_lookouts
 from .background_tasks import BackgroundTask, list_background_tasks, stretch_period
 from .dispatcher import Dispatcher
 from .guard import run_guarded
-from .scheduled_tasks import ScheduledTask, do_if_due, find_due_slot, list_scheduled_tasks
+from .scheduled_tasks import ScheduledTask, do_if_due, find_due_slot, list_scheduled_tasks, spread_first_looks
 
 # A task is also looked at between its times: another process may have died in the middle of it.
 RECHECK_SECONDS = 5
-START_APART = timedelta(seconds=0.5)  # after a break, all tasks are due together
-ALL_STARTED_AFTER = timedelta(minutes=2)
 PULSE_SECONDS = 5
 STALLED_AFTER_SECONDS = 60
 PULSE = Checkpoint("pulse", datetime)
@@ -50,9 +48,9 @@ class Scheduler:
             tasks.append((lookout.name, partial(self._dispatcher.dispatch, lookout), _Every(lookout.seconds)))
         recheck = timedelta(seconds=stretch_period(monitor, RECHECK_SECONDS))
         on_schedules = list_scheduled_tasks(monitor)
-        for place, scheduled in enumerate(on_schedules):
-            first = place * min(START_APART, ALL_STARTED_AFTER / len(on_schedules))
-            trigger = _OnSchedule(scheduled.schedule, recheck, first)
+        delays = spread_first_looks([each.schedule for each in on_schedules], datetime.now(UTC))
+        for scheduled, delay in zip(on_schedules, delays, strict=True):
+            trigger = _OnSchedule(scheduled.schedule, recheck, delay)
             tasks.append((scheduled.name, partial(self._start_if_due, scheduled), trigger))
         self._clock = BackgroundScheduler(
             executors={"default": ThreadPoolExecutor(len(tasks) + 1)},  # a slow round holds up nothing else

@@ -14,6 +14,8 @@ import pytest
 from frozen import Release, find_differences
 from prometheus_client.parser import text_string_to_metric_families
 
+pytestmark = pytest.mark.long
+
 RELEASE = Release("format_1")
 ALERTS = RELEASE.read("expected/alerts.json")
 STATUS = RELEASE.read("expected/status.json")

@@ -1,12 +1,15 @@
 import json
 import signal
 
+import pytest
 from programs import COALMINE, coalmine, running, serving, wait_for
 from project import calls, exported, write_project
 from receivers import Receiver
 
 from coalmine.store.database import Store
 from coalmine.store.runs import rounds
+
+pytestmark = pytest.mark.long
 
 
 def assessed_rounds(url):

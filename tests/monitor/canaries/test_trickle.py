@@ -2,11 +2,12 @@ from datetime import timedelta
 
 import pytest
 from budgeted_agent import AGENT, World, list_cases, list_pages
+from rough_plans import plan_roughly
 
 from coalmine.core.errors import InputError
 from coalmine.monitor.alerting.stale import check_staleness
 from coalmine.monitor.canaries.gate import run_gate, save_baseline
-from coalmine.monitor.canaries.plan import make_plan, read_summary
+from coalmine.monitor.canaries.plan import make_plan, read_summary, refresh_summary
 from coalmine.monitor.canaries.round import run_round
 from coalmine.monitor.views.gauges import GaugeReader
 from coalmine.monitor.views.status import read_status
@@ -147,3 +148,16 @@ def test_more_money_buys_an_earlier_page_and_the_summary_is_kept(site, clock):
 def test_there_is_no_plan_without_runs(site):
     monitor, _ = site([1.0] * 3, history=0)
     assert make_plan(monitor, "travel").hours_to_page is None
+
+
+def test_the_lines_of_plans_are_worked_out_one_agent_at_a_time(make_monitor, clock):
+    world, names = World(clock, [0.95] * 4), ["new", "travel", "shop"]
+    monitor = make_monitor({"golden.yaml": list_cases(4)}, world, agents=dict.fromkeys(names, AGENT))
+    for agent in names[1:]:
+        run_round(monitor, agent, "first")
+    known = []
+    with plan_roughly():
+        for _ in range(2):
+            refresh_summary(monitor)
+            known.append(sum(read_summary(monitor, agent) is not None for agent in names))
+    assert known == [1, 2]

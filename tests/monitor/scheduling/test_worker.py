@@ -7,6 +7,7 @@ from collections import Counter
 from contextlib import closing
 
 import httpx
+import pytest
 import spans
 import yaml
 from programs import serving, wait_for, working
@@ -21,6 +22,8 @@ from coalmine.store import jobs
 from coalmine.store.database import Store
 from coalmine.store.runs import inbox, runs
 from coalmine.store.traffic import flow
+
+pytestmark = pytest.mark.long
 
 GRADER = """\
 import os
