@@ -19,6 +19,9 @@ SIZES = np.array([0.02, 0.05, 0.1, 0.2, 0.4, 0.7, 0.97])
 # Traffic's level varies by itself, so a huge round proves less than its count suggests.
 MOST_RESULTS_A_ROUND = 200
 STEPS = np.array([0.7, 1.0, 1.4])  # the sizes that a step in an amount may have, against its size when it fired
+# The share of rounds in which a step shows. A rise that comes from a few very costly runs leaves most rounds as they were.
+SHOWING = np.array([1.0, 0.5, 0.25])
+WELL_KNOWN = 20  # results of a case; with fewer, some bad ones from before the alert's onset would pass for its usual
 MOST_GAIN_A_ROUND = 8.0  # in logs; amounts have stray rounds, which a normal law would take for proof
 LEAST_SPAN = 0.1  # of the usual time between rounds
 
@@ -88,11 +91,12 @@ def compute_step_odds(counts: NDArray[np.float64], sums: NDArray[np.float64], he
     earlier = levels[:healthy][size[:healthy] > 0]
     if len(earlier) < 3 or not size[healthy:].any():
         return [float(place == min(healthy, len(counts) - 1)) for place in range(len(counts))]
-    steps = STEPS[:, None] * np.average(levels[healthy:], weights=size[healthy:])
+    showing = SHOWING.repeat(len(STEPS))[:, None]
+    steps = np.tile(STEPS, len(SHOWING))[:, None] / showing * np.average(levels[healthy:], weights=size[healthy:])
     noise = max(np.mean(np.diff(earlier) ** 2) / 2, 1e-6)
     noise = noise * np.maximum(np.median(size[size > 0]) / np.maximum(size, 1), 1)  # a small round varies more
     gain = ((levels * steps - steps**2 / 2) / noise).clip(-MOST_GAIN_A_ROUND, MOST_GAIN_A_ROUND) * (size > 0)
-    logs = _average_logs(gain[:, ::-1].cumsum(axis=1)[:, ::-1])
+    logs = _average_logs(_sum_onwards(np.log(1 - showing + showing * np.exp(gain)), axis=1))
     return [float(odds) for odds in np.exp(logs - logs.max())]
 
 
@@ -107,12 +111,27 @@ def compute_onset_odds(counts: NDArray[np.float64], bad: NDArray[np.float64], he
     weight = MOST_RESULTS_A_ROUND / np.maximum(MOST_RESULTS_A_ROUND, counts.sum(axis=1, keepdims=True))
     sizes = SIZES[:, None, None]
     gain = weight * (bad * np.log1p(sizes * (1 / usual - 1)) + (counts - bad) * np.log1p(-sizes))
-    from_then_on = gain[:, ::-1].cumsum(axis=1)[:, ::-1]
+    from_then_on = _sum_onwards(gain, axis=1)
+    little = counts[:healthy].sum(axis=0) < WELL_KNOWN
+    from_then_on[..., little] = _weigh_while_learning((weight * counts)[:, little], (weight * bad)[:, little], pooled)
     spread = _average_logs(from_then_on.sum(axis=2))
     struck = min(0.5, 2 / counts.shape[1])
     confined = np.logaddexp(np.log1p(-struck), np.log(struck) + _average_logs(from_then_on)).sum(axis=1)
     either = np.logaddexp(spread, confined)
     return [float(odds) for odds in np.exp(either - either.max())]
+
+
+def _weigh_while_learning(counts: NDArray[np.float64], bad: NDArray[np.float64], pooled: float) -> NDArray[np.float64]:
+    """Return the log odds of a drop, by size, first round and case, if only earlier rounds give a case's usual share."""
+    usual = np.clip((bad.cumsum(axis=0) - bad + pooled) / (counts.cumsum(axis=0) - counts + 1), 0.005, 0.995)
+    dropped, good = usual + SIZES[:, None, None] * (1 - usual), counts - bad
+    if_dropped = _sum_onwards(bad) * np.log(dropped) + _sum_onwards(good) * np.log1p(-dropped)
+    return if_dropped - _sum_onwards(bad * np.log(usual) + good * np.log1p(-usual))
+
+
+def _sum_onwards(values: NDArray[np.float64], axis: int = 0) -> NDArray[np.float64]:
+    """Return, for each round, the sum of its value and those of all later rounds."""
+    return np.flip(np.flip(values, axis).cumsum(axis), axis)
 
 
 def _average_logs(logs: NDArray[np.float64]) -> NDArray[np.float64]:
