@@ -19,7 +19,7 @@ SIZES = np.array([0.02, 0.05, 0.1, 0.2, 0.4, 0.7, 0.97])
 # Traffic's level varies by itself, so a huge round proves less than its count suggests.
 MOST_RESULTS_A_ROUND = 200
 STEPS = np.array([0.7, 1.0, 1.4])  # the sizes that a step in an amount may have, against its size when it fired
-# The share of rounds in which a step shows. A rise that comes from a few very costly runs leaves most rounds as they were.
+# The share of rounds in which a step shows. A rise from a few very costly runs leaves most rounds as they were.
 SHOWING = np.array([1.0, 0.5, 0.25])
 WELL_KNOWN = 20  # results of a case; with fewer, some bad ones from before the alert's onset would pass for its usual
 MOST_GAIN_A_ROUND = 8.0  # in logs; amounts have stray rounds, which a normal law would take for proof
@@ -122,7 +122,7 @@ def compute_onset_odds(counts: NDArray[np.float64], bad: NDArray[np.float64], he
 
 
 def _weigh_while_learning(counts: NDArray[np.float64], bad: NDArray[np.float64], pooled: float) -> NDArray[np.float64]:
-    """Return the log odds of a drop, by size, first round and case, if only earlier rounds give a case's usual share."""
+    """Return the log odds of a drop, by size, first round and case, with the usual share from earlier rounds only."""
     usual = np.clip((bad.cumsum(axis=0) - bad + pooled) / (counts.cumsum(axis=0) - counts + 1), 0.005, 0.995)
     dropped, good = usual + SIZES[:, None, None] * (1 - usual), counts - bad
     if_dropped = _sum_onwards(bad) * np.log(dropped) + _sum_onwards(good) * np.log1p(-dropped)
