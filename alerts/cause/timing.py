@@ -126,7 +126,8 @@ def _weigh_while_learning(counts: NDArray[np.float64], bad: NDArray[np.float64],
     usual = np.clip((bad.cumsum(axis=0) - bad + pooled) / (counts.cumsum(axis=0) - counts + 1), 0.005, 0.995)
     dropped, good = usual + SIZES[:, None, None] * (1 - usual), counts - bad
     if_dropped = _sum_onwards(bad) * np.log(dropped) + _sum_onwards(good) * np.log1p(-dropped)
-    return if_dropped - _sum_onwards(bad * np.log(usual) + good * np.log1p(-usual))
+    logs: NDArray[np.float64] = if_dropped - _sum_onwards(bad * np.log(usual) + good * np.log1p(-usual))
+    return logs
 
 
 def _sum_onwards(values: NDArray[np.float64], axis: int = 0) -> NDArray[np.float64]:
