@@ -32,6 +32,7 @@ JOBS = f"{SCHEMA}.procrastinate_jobs"
 HEARTBEAT_SECONDS = 3
 STALLED_SECONDS = 15
 MOST_ATTEMPTS = 3  # a job that kills its worker must not go on to kill them all
+_LIVE_WORKERS = f"procrastinate_workers WHERE last_heartbeat > now() - interval '{STALLED_SECONDS} seconds'"
 
 Handle = Callable[[dict[str, Any]], object]  # given a job's payload
 
@@ -56,10 +57,7 @@ def create(tx: Tx) -> None:
 
 def has_live_workers(tx: Tx) -> bool:
     """Say whether any worker has sent a heartbeat lately."""
-    recent = f"last_heartbeat > now() - interval '{STALLED_SECONDS} seconds'"
-    return _has_schema(tx) and bool(
-        tx.scalar(text(f"SELECT count(*) FROM {SCHEMA}.procrastinate_workers WHERE {recent}"))
-    )
+    return _has_schema(tx) and bool(tx.scalar(text(f"SELECT count(*) FROM {SCHEMA}.{_LIVE_WORKERS}")))
 
 
 def put(tx: Tx, queue: str, payloads: Mapping[str, Sequence[dict[str, Any]]]) -> None:
@@ -169,7 +167,9 @@ async def _sweep(app: App, ended: SimpleQueue[int | None], on_beat: Callable[[],
                     await app.job_manager.retry_job(job)
                 else:
                     await app.job_manager.finish_job(job, Status.FAILED, delete_job=True)
-        on_beat()
+        # At the start, the sweep may be quicker than the takers are to register.
+        if await app.connector.execute_query_all_async(f"SELECT 1 FROM {_LIVE_WORKERS}"):
+            on_beat()
         await asyncio.sleep(HEARTBEAT_SECONDS)
         await app.connector.execute_query_async("DELETE FROM procrastinate_jobs WHERE id = ANY(%(ids)s)", ids=ids)
 
