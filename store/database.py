@@ -13,6 +13,7 @@ from sqlalchemy.exc import TimeoutError as PoolTimeout
 
 from coalmine.core.errors import CannotMeasure, InputError
 
+from .many_rows import dump_json
 from .migrate import upgrade
 
 Tx = Connection
@@ -152,7 +153,7 @@ def _parse_url(url: str) -> URL:
 def _make_engine(url: URL, **options: Any) -> Engine:
     return create_engine(
         url,
-        json_serializer=lambda value: orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY).decode(),
+        json_serializer=dump_json,
         json_deserializer=orjson.loads,
         hide_parameters=True,
         **options,

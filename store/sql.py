@@ -1,25 +1,23 @@
-"""The few statements that SQLite and PostgreSQL spell differently, and the quick way to write many rows."""
+"""The few statements that SQLite and PostgreSQL spell differently."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cache, lru_cache
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from hashlib import blake2b
-from itertools import chain
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 from weakref import WeakKeyDictionary
 
-from sqlalchemy import BigInteger, Connection, Dialect, Table, bindparam, func, select
+from sqlalchemy import BigInteger, Connection, Table, bindparam, func, select
 from sqlalchemy.dialects import sqlite
+
+from .many_rows import write_rows
 
 if TYPE_CHECKING:
     from sqlalchemy.dialects import postgresql
 
 T = TypeVar("T")
-Convert = Callable[[Any], Any]
 Columns = tuple[str, ...]
 Insert: TypeAlias = "postgresql.Insert | sqlite.Insert"
-
-ROWS_A_STATEMENT = 25  # on SQLite
 
 _LOCK = select(func.pg_advisory_xact_lock(bindparam("number", type_=BigInteger)))
 _HELD: WeakKeyDictionary[Connection, set[str]] = WeakKeyDictionary()  # a `Connection` serves a single transaction
@@ -50,50 +48,23 @@ def upsert(
     highest: Iterable[str] = (),
 ) -> None:
     """Insert rows. Where the key (by default the primary one) is taken, combine the named columns instead."""
-    _write_rows(tx, _build_upsert(_is_postgres(tx), table, *map(tuple, (key, replace, add, lowest, highest))), rows)
+    key = tuple(key) or tuple(column.name for column in table.primary_key)
+    statement = _build_upsert(_is_postgres(tx), table, key, *map(tuple, (replace, add, lowest, highest)))
+    # One statement of PostgreSQL cannot change a row twice.
+    has_repeats = _is_postgres(tx) and len(set(map(itemgetter(*key), rows))) < len(rows)
+    for some in split_into_batches(rows, 1) if has_repeats else [rows]:
+        write_rows(tx, statement, some)
 
 
 def insert_rows(tx: Connection, table: Table, rows: Sequence[Mapping[str, Any]], *, skip_taken: bool = False) -> None:
     """Insert rows that all name the same columns. With `skip_taken`, leave out those whose key is there already."""
-    _write_rows(tx, _build_plain_insert(_is_postgres(tx), table, skip_taken), rows)
+    write_rows(tx, _build_plain_insert(_is_postgres(tx), table, skip_taken), rows)
 
 
 @cache
 def _build_plain_insert(is_postgres: bool, table: Table, skip_taken: bool) -> Insert:
     statement = _build_insert(is_postgres, table)
     return statement.on_conflict_do_nothing() if skip_taken else statement
-
-
-def _write_rows(tx: Connection, statement: Insert, rows: Sequence[Mapping[str, Any]]) -> None:
-    """Execute an INSERT for these rows. Values are converted by column, which is twice as quick as SQLAlchemy's way."""
-    if not rows:
-        return
-    text, converters = _compile(tx.dialect, statement, tuple(rows[0]))
-    columns = [_read_column(rows, name, convert) for name, convert in converters.items()]
-    values = list(zip(*columns, strict=True))
-    if _is_postgres(tx):
-        tx.exec_driver_sql(text, [dict(zip(converters, row, strict=True)) for row in values])
-        return
-    # SQLite's driver lets other threads run after each statement, and must then wait for its turn again.
-    grouped = len(values) - len(values) % ROWS_A_STATEMENT
-    if groups := [tuple(chain(*some)) for some in split_into_batches(values[:grouped], ROWS_A_STATEMENT)]:
-        marks = f"({', '.join('?' * len(converters))})"
-        tx.exec_driver_sql(text.replace(f"VALUES {marks}", f"VALUES {', '.join([marks] * ROWS_A_STATEMENT)}"), groups)
-    if rest := values[grouped:]:
-        tx.exec_driver_sql(text, rest)
-
-
-def _read_column(rows: Sequence[Mapping[str, Any]], name: str, convert: Convert | None) -> Iterator[Any]:
-    values = map(itemgetter(name), rows)
-    return map(convert, values) if convert else values
-
-
-@lru_cache(maxsize=256)
-def _compile(dialect: Dialect, statement: Insert, names: Columns) -> tuple[str, dict[str, Convert | None]]:
-    """Return a statement's SQL, and for each of its parameters in order, what turns a value into the driver's."""
-    compiled = statement.inline().compile(dialect=dialect, column_keys=list(names))
-    types = {name: compiled.binds[name].type for name in compiled.positiontup or compiled.params}
-    return str(compiled), {name: kind.dialect_impl(dialect).bind_processor(dialect) for name, kind in types.items()}
 
 
 @cache  # building the statement takes longer than running it
@@ -109,8 +80,7 @@ def _build_upsert(
         **{name: least(old[name], new[name]) for name in lowest},
         **{name: greatest(old[name], new[name]) for name in highest},
     }
-    columns = list(key) or [column.name for column in table.primary_key]
-    return statement.on_conflict_do_update(index_elements=columns, set_=changes)
+    return statement.on_conflict_do_update(index_elements=key, set_=changes)
 
 
 def split_into_batches(items: Sequence[T], size: int = 1000) -> Iterator[Sequence[T]]:

@@ -18,6 +18,8 @@ c = tables.alerts.c
 EXPLANATION = Format("explanation", Explanation)
 LINES = Format("lines of an alert", tuple[str, ...])  # its details, and its cases
 _EXPLAINED = select(tables.alerts, tables.incidents.c.explanation).join(tables.incidents)
+_OF_TOPIC = _EXPLAINED.where(*(c[name] == bindparam(name) for name in Topic.__dataclass_fields__))
+_LATEST = _OF_TOPIC.order_by(c.resolved_at.is_not(None), c.fired_at.desc()).limit(1)
 _ANY_FIRING = select(c.id).where(c.agent == bindparam("agent"), c.resolved_at.is_(None)).limit(1)
 
 
@@ -51,8 +53,7 @@ def get(tx: Tx, alert_id: str) -> Alert | None:
 
 def find_latest(tx: Tx, topic: Topic) -> Alert | None:
     """Return the alert that is firing on this topic, or else the last one that did."""
-    query = _EXPLAINED.where(*(c[name] == value for name, value in vars(topic).items()))
-    row = tx.execute(query.order_by(c.resolved_at.is_not(None), c.fired_at.desc()).limit(1)).mappings().first()
+    row = tx.execute(_LATEST, vars(topic)).mappings().first()
     return _build_alert(row) if row else None
 
 

@@ -1,7 +1,9 @@
 import pytest
 from sqlalchemy import inspect, select
 
-from coalmine.store.sql import ROWS_A_STATEMENT, insert_rows, upsert
+from coalmine.store.many_rows import POSTGRES_ROWS, SQLITE_ROWS
+from coalmine.store.sql import insert_rows, upsert
+from coalmine.store.tables.coordination import checkpoints
 from coalmine.store.tables.rollups import counters
 
 
@@ -9,7 +11,7 @@ def make_rows(names, value):
     return [{"value": value, "name": str(name), "kind": "k", "source": "s", "agent": "a"} for name in names]
 
 
-@pytest.mark.parametrize("count", [0, 1, ROWS_A_STATEMENT, 2 * ROWS_A_STATEMENT + 3])
+@pytest.mark.parametrize("count", [0, 1, SQLITE_ROWS, POSTGRES_ROWS + 3])
 def test_any_number_of_rows_is_written_in_bulk(store, count):
     with store.write() as tx:
         insert_rows(tx, counters, make_rows(range(count), 1))
@@ -17,6 +19,21 @@ def test_any_number_of_rows_is_written_in_bulk(store, count):
         upsert(tx, counters, make_rows(sorted([*range(count)] * 2), 2), add=["value"])
         stored = dict(tx.execute(select(counters.c.name, counters.c.value)).all())
     assert stored == {str(name): 5 for name in range(count)}
+
+
+@pytest.mark.parametrize("value", [0.1 + 0.2, 5e-324, 1e308, float("inf"), 3])
+def test_a_number_comes_back_exactly(store, value):
+    with store.write() as tx:
+        insert_rows(tx, counters, make_rows(["a", "b"], value))
+        assert set(tx.scalars(select(counters.c.value))) == {value}
+
+
+@pytest.mark.parametrize("text", ['"}]; --', "\\u0000 \\", "%(rows)s ? $1", "é\n🙂", "null", ""])
+def test_text_stays_text_in_a_column_and_in_a_document(store, text):
+    rows = [{"key": text, "value": {text: [text, None, "\0"]}}, {"key": "other", "value": text}]
+    with store.write() as tx:
+        insert_rows(tx, checkpoints, rows)
+        assert dict(tx.execute(select(checkpoints)).all()) == {row["key"]: row["value"] for row in rows}
 
 
 def test_runs_without_a_user_are_left_out_of_the_index_of_users(store):
