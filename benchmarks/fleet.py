@@ -26,7 +26,7 @@ from pathlib import Path
 import httpx
 import psutil
 import psycopg
-from ingest_speed import RULES, SPANS_A_TRACE, send, template
+from ingest_speed import RULES, SPANS_A_TRACE, count_cpu_seconds, send, template
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 from stand_ins import judge_at, stand_ins, write_project
 
@@ -70,10 +70,6 @@ def time_export(client, export, number, agents):
     started = time.perf_counter()
     send(client, body, number)
     return time.perf_counter() - started
-
-
-def count_cpu_seconds(process):
-    return sum(sum(each.cpu_times()[:4]) for each in [process, *process.children()])
 
 
 @contextmanager

@@ -131,6 +131,11 @@ def serving(folder, environment=None):
         server.wait()
 
 
+def count_cpu_seconds(process):
+    """With its children, whether or not they have ended."""
+    return sum(sum(each.cpu_times()[:4]) for each in [process, *process.children()])
+
+
 def once(spans, environment):
     body, requests = template(), spans // SPANS_A_REQUEST
     traces = requests * TRACES_A_REQUEST
@@ -140,7 +145,7 @@ def once(spans, environment):
         closing(sqlite3.connect(Path(folder) / "coalmine.db")) as database,
         ThreadPoolExecutor(SENDERS) as senders,
     ):
-        started, cpu_before = time.perf_counter(), sum(server.cpu_times()[:2])
+        started, cpu_before = time.perf_counter(), count_cpu_seconds(server)
         sent = [senders.submit(partial(send, client, body, number)) for number in range(requests)]
         graded, memory = 0, []
         while graded < traces:
@@ -148,8 +153,8 @@ def once(spans, environment):
             while sent and sent[0].done():
                 sent.pop(0).result()
             graded = database.execute("SELECT max(pk) FROM runs").fetchone()[0] or 0
-            memory.append(server.memory_info().rss / 2**20)
-        seconds, cpu_seconds = time.perf_counter() - started, sum(server.cpu_times()[:2]) - cpu_before
+            memory.append(sum(each.memory_info().rss for each in [server, *server.children()]) / 2**20)
+        seconds, cpu_seconds = time.perf_counter() - started, count_cpu_seconds(server) - cpu_before
         verdicts = dict(database.execute("SELECT passed, count(*) FROM runs GROUP BY passed"))
     assert verdicts == {1: traces * 9 // 10, 0: traces // 10}
     return {

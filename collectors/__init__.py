@@ -7,5 +7,5 @@ any supported format, with `transcripts/` for providers' messages and `exports/`
 runs that the judge sees. `cases/` reads golden cases, `labels` reads people's labels, and `files/` turns files into
 plain values for all of these readers. `probes/` questions a model's endpoint. It and the `model` agent describe their
 calls with `model_calls`. `client` is for agents that send their own runs. `scores` reads the scores that other tools
-send.
+send. `second_core` takes heavy computing out of a busy process.
 """

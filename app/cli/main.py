@@ -79,6 +79,8 @@ def main() -> None:
     """Run the command, and turn its errors into exit codes: 2 for bad input, and 3 for any other."""
     # At the default of 700, the garbage collector spends a third of the start-up time on the libraries' objects.
     gc.set_threshold(50_000)
+    # After each query, a thread waits this long for one that computes. The default of 5 ms adds up to seconds.
+    sys.setswitchinterval(0.001)
     # A terminal or a Windows pipe may be unable to encode some of the characters that an agent wrote.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

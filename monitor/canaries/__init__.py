@@ -5,5 +5,6 @@ runs a few cases at a time instead, going by their `menus`. Either way `measurin
 its trials to workers if there are any. `batches` runs some of the trials in this process, through `agents`, and
 `writer` takes the runs in as they finish. `gate` runs the same cases for CI, and compares them with a `gate_baseline`.
 
-`plan` says how soon each kind of drop would page, from a `rehearsal` of all this with simulated runs.
+`plan` says how soon each kind of drop would page, with `page_times` from each `rehearsal` of all this with
+simulated runs.
 """

@@ -37,6 +37,7 @@ def _make_sections() -> dict[str, Any]:
         keys: dict[str, Any] = {each.name: _make_field(each) for each in grader.list_options() if not each.key}
         if keys or not grader.always_on:
             section = create_model(f"{name.title()}Config", __base__=Section, **keys)
+            globals()[section.__name__] = section  # where pickle looks for it
             sections[name] = section | None, Field(None, description=grader.__doc__)
     return sections
 

@@ -8,6 +8,9 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from coalmine.alerts.alert import Topic
+from coalmine.collectors.files.json_files import weigh_body
+from coalmine.collectors.files.limits import SHARED_WEIGHT, Meter
+from coalmine.collectors.second_core import SecondCore
 from coalmine.collectors.traces.litellm_logs import read_litellm
 from coalmine.collectors.traces.otlp import OtlpSignal, read_otlp
 from coalmine.collectors.traces.pieces import Export, HideUser, Piece, Redact, unpack
@@ -29,6 +32,8 @@ MOST_BEHIND = 100_000  # traces that are due
 COUNT_EVERY = timedelta(seconds=1)
 MOST_UNKNOWN_SERVICES = 10  # that get a notice each
 REPORTED_SERVICES = Checkpoint("unknown services", list[str])
+LARGE_BYTES = 100_000  # of a request that is worth sending to the second core
+_SECOND_CORE = SecondCore()
 _KEPT_UP_AT: WeakKeyDictionary[Monitor, datetime] = WeakKeyDictionary()
 
 
@@ -46,7 +51,10 @@ def receive_otlp(monitor: Monitor, body: bytes, signal: OtlpSignal, *, is_json: 
     """
 
     def read(redact: Redact | None, hide_user: HideUser | None) -> Export:
-        return read_otlp(body, signal, is_json=is_json, redact=redact, hide_user=hide_user)
+        work = partial(read_otlp, body, signal, is_json=is_json, redact=redact, hide_user=hide_user)
+        weigh_body(body, meter := Meter())
+        # The heaviest stay here, where only one at a time may take memory.
+        return _SECOND_CORE.call(work) if meter.size >= LARGE_BYTES and meter.weight <= SHARED_WEIGHT else work()
 
     return _receive(monitor, read, has_roots=True)
 

@@ -6,10 +6,8 @@ Rounds, figures and wording may change in later releases, so these tests assert 
 import gzip
 import json
 import sqlite3
-from contextlib import closing, contextmanager
-from uuid import uuid4
+from contextlib import closing
 
-import psycopg
 import pytest
 from frozen import Release, find_differences
 from prometheus_client.parser import text_string_to_metric_families
@@ -33,17 +31,6 @@ def copied(postgres, tmp_path_factory):
     return url
 
 
-@contextmanager
-def clone(url):
-    """Yields the URL of a clone of a PostgreSQL database, which is quicker to make than another copy."""
-    (server, _, original), name = url.rpartition("/"), f"test_{uuid4().hex}"
-    with psycopg.connect(f"{server}/postgres", autocommit=True) as admin:
-        admin.execute("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = %s", [original])
-        admin.execute(f"CREATE DATABASE {name} TEMPLATE {original}")
-        yield f"{server}/{name}"
-        admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
-
-
 @pytest.fixture(params=["sqlite", "postgresql"])
 def site(request, tmp_path):
     """Opens the installation a few seconds after the release was killed."""
@@ -51,8 +38,10 @@ def site(request, tmp_path):
         with RELEASE.open(tmp_path) as site:
             yield site
     else:
-        with clone(request.getfixturevalue("copied")) as url, RELEASE.open(tmp_path, url) as site:
+        postgres = request.getfixturevalue("postgres")
+        with RELEASE.open(tmp_path, url := postgres.new_database(like=request.getfixturevalue("copied"))) as site:
             yield site
+        postgres.drop_database(url)
 
 
 def find_new_alerts(site, *metrics):

@@ -152,7 +152,8 @@ def test_there_is_no_plan_without_runs(site):
 
 def test_the_lines_of_plans_are_worked_out_one_agent_at_a_time(make_monitor, clock):
     world, names = World(clock, [0.95] * 4), ["new", "travel", "shop"]
-    monitor = make_monitor({"golden.yaml": list_cases(4)}, world, agents=dict.fromkeys(names, AGENT))
+    settings = AGENT | {"rules": {"forbid_tools": "refund"}, "schedule": "0 */6 * * *"}  # they must pickle
+    monitor = make_monitor({"golden.yaml": list_cases(4)}, world, agents=dict.fromkeys(names, settings))
     for agent in names[1:]:
         run_round(monitor, agent, "first")
     known = []

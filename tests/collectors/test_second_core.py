@@ -1,0 +1,78 @@
+import os
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
+
+import psutil
+import pytest
+from programs import wait_for
+
+from coalmine.collectors import second_core
+from coalmine.collectors.second_core import SecondCore
+
+
+@pytest.fixture
+def core():
+    with closing(SecondCore()) as core:
+        yield core
+
+
+def has_ended(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def test_each_thread_gets_its_own_answer_from_one_other_process(core):
+    other = core.call(os.getpid)
+    with ThreadPoolExecutor(8) as pool:
+        answers = list(pool.map(core.call, [partial(bytes, 100_000 + size) for size in range(40)]))
+    assert [len(answer) - 100_000 for answer in answers] == list(range(40))
+    assert core.call(os.getpid) == other != os.getpid()
+
+
+def test_an_error_is_raised_to_the_caller_and_the_process_goes_on(core):
+    other = core.call(os.getpid)
+    with pytest.raises(ValueError, match="seven"):
+        core.call(partial(int, "seven"))
+    assert core.call(os.getpid) == other
+
+
+def test_what_the_work_prints_does_not_spoil_its_answer(core):
+    other = core.call(os.getpid)
+    assert core.call(partial(os.write, 1, b"noise")) == 5
+    assert core.call(os.getpid) == other
+
+
+def test_after_a_kill_the_call_is_made_here_and_the_next_in_a_new_process(core):
+    os.kill(killed := core.call(os.getpid), signal.SIGKILL)
+    assert core.call(os.getpid) == os.getpid()
+    assert core.call(os.getpid) not in (killed, os.getpid())
+
+
+def test_a_long_call_does_not_hold_up_the_others(core, monkeypatch):
+    monkeypatch.setattr(second_core, "WAIT_SECONDS", 0.01)
+    core.call(os.getpid)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(core.call, partial(time.sleep, 0.5))
+        assert wait_for(lambda: core.call(os.getpid) == os.getpid(), "a call to be made here")
+
+
+def test_the_process_ends_when_it_is_idle():
+    with closing(SecondCore(idle_seconds=0.05)) as core:
+        other = core.call(os.getpid)
+        assert wait_for(lambda: has_ended(other), "the idle process to end")
+        assert core.call(partial(int, "7")) == 7
+
+
+def test_the_process_ends_quietly_when_its_parent_is_killed():
+    lines = "core = SecondCore(); print(core.call(os.getpid), flush=True); os.kill(os.getpid(), 9)"
+    script = f"import os; from {second_core.__name__} import SecondCore; {lines}"
+    parent = subprocess.run([sys.executable, "-P", "-c", script], capture_output=True, text=True, timeout=30)
+    assert wait_for(lambda: has_ended(int(parent.stdout)), "the orphan to end")
+    assert parent.stderr == ""
