@@ -119,7 +119,7 @@ def measure(seconds=600, agents=100, workers=1):
         def read_delays():
             queues = [
                 ("heard_at", f"traces WHERE agent = ANY('{{{','.join(NAMES)}}}') AND due_at IS NOT NULL"),
-                ("queued_at", "judge_queue"),
+                ("coalesce(retry_at, queued_at)", "judge_queue WHERE coalesce(retry_at, queued_at) < now()"),
                 ("closes_at", "rounds WHERE NOT assessed AND closes_at < now()"),
             ]
             return [ask(SECONDS_SINCE.format(*queue)) for queue in queues]

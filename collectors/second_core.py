@@ -22,10 +22,10 @@ WAIT_SECONDS = 1  # for the call before this one; a very long one must not hold 
 
 
 class SecondCore:
-    """One process that makes calls for any number of threads, one at a time."""
+    """One process that makes calls for any number of threads, one at a time. With `niceness`, it yields to others."""
 
-    def __init__(self, idle_seconds: float = IDLE_SECONDS) -> None:
-        self._command = [sys.executable, "-P", "-m", __name__, str(idle_seconds)]
+    def __init__(self, idle_seconds: float = IDLE_SECONDS, niceness: int = 0) -> None:
+        self._command = [sys.executable, "-P", "-m", __name__, str(idle_seconds), str(niceness)]
         self._process: subprocess.Popen[bytes] | None = None
         self._turn = threading.Lock()
 
@@ -79,5 +79,6 @@ def _answer_calls(idle_seconds: float) -> None:
 
 
 if __name__ == "__main__":
+    os.nice(int(sys.argv[2]))
     with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):  # the parent is gone
         _answer_calls(float(sys.argv[1]))

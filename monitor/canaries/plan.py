@@ -137,7 +137,7 @@ def refresh_summary(monitor: Monitor) -> None:
             kept = SUMMARY.get(tx, agent)
         if _is_current(monitor, agent, kept, SUMMARY_LASTS):
             continue
-        with closing(SecondCore()) as core:  # in this process, the seconds of computing would hold up all other work
+        with closing(SecondCore(niceness=10)) as core:  # here, the seconds of computing would hold up all other work
             if make_plan(monitor, agent, harms=IN_SUMMARY, core=core).hours_to_page:
                 return
 

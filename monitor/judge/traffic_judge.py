@@ -26,6 +26,8 @@ from .case_criteria import index_criteria
 from .questions import list_questions
 
 REVIEWS_AN_HOUR = 10
+# All agents use up their reviews as an hour begins. So each waits a little longer than the one before it in the config.
+REVIEWS_APART, LONGEST_REVIEW_WAIT = timedelta(seconds=6), timedelta(minutes=30)
 RETRY_AFTER = (timedelta(seconds=30), timedelta(minutes=5))
 GIVE_UP_AFTER = timedelta(hours=1)
 REVIEWS_USED = Checkpoint("reviews {}", dict[str, int])  # by the hour, of which only the last is kept
@@ -64,7 +66,8 @@ def enqueue(monitor: Monitor, tx: Tx, agent: str, runs: Sequence[AgentRun]) -> N
         hour = f"{now:%Y-%m-%dT%H}"
         used = (REVIEWS_USED.get(tx, agent) or {}).get(hour, 0)
         if reviews := suspects[: REVIEWS_AN_HOUR - used]:
-            judge_queue.add(tx, reviews, JUDGE_REVIEW, now)
+            wait = REVIEWS_APART * list(monitor.config.agents).index(agent) % LONGEST_REVIEW_WAIT
+            judge_queue.add(tx, reviews, JUDGE_REVIEW, now, wait)
             REVIEWS_USED.put(tx, agent, value={hour: used + len(reviews)})
 
 

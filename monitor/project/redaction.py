@@ -2,6 +2,7 @@
 
 import os
 import secrets
+from weakref import WeakKeyDictionary
 
 from coalmine.collectors.redaction.redactor import Redactor
 from coalmine.store.checkpoints import Checkpoint
@@ -11,6 +12,7 @@ from .context import Monitor
 
 KEY_VARIABLE = "COALMINE_REDACTION_KEY"
 STORED_KEY = Checkpoint("redaction key", str)
+_KEYS_READ: WeakKeyDictionary[Monitor, str] = WeakKeyDictionary()  # a stored key never changes
 
 
 def make_redactor(monitor: Monitor) -> Redactor | None:
@@ -18,15 +20,16 @@ def make_redactor(monitor: Monitor) -> Redactor | None:
     settings = monitor.config.redact
     if settings is False:
         return None
-    return Redactor(os.environ.get(KEY_VARIABLE) or _read_or_make_key(monitor), settings.patterns)
+    key = os.environ.get(KEY_VARIABLE) or _KEYS_READ.get(monitor) or _read_or_make_key(monitor)
+    return Redactor(key, settings.patterns)
 
 
 def _read_or_make_key(monitor: Monitor) -> str:
     with monitor.store.read() as tx:
-        key = STORED_KEY.get(tx)
-    if key is None:
-        with monitor.store.write() as tx:
-            lock(tx, STORED_KEY.name)
-            key = STORED_KEY.get(tx) or secrets.token_hex(32)
-            STORED_KEY.put(tx, value=key)
+        if key := STORED_KEY.get(tx):
+            return _KEYS_READ.setdefault(monitor, key)
+    with monitor.store.write() as tx:
+        lock(tx, STORED_KEY.name)
+        key = STORED_KEY.get(tx) or secrets.token_hex(32)
+        STORED_KEY.put(tx, value=key)
     return key

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from sqlalchemy import func, select, union
+from sqlalchemy import bindparam, func, select, union
 
 from coalmine.core.run import AgentRun
 from coalmine.store.database import Tx
@@ -16,6 +16,10 @@ c = rounds.c
 # Runs are sampled in steps of the golden ratio, GOLDEN / CIRCLE. Taking every nth run could miss a kind of run that
 # the sender repeats in a fixed order.
 GOLDEN, CIRCLE = 1_327_217_885, 2**31 - 1
+_OWN = (c.agent == bindparam("agent"), c.source == bindparam("source"))
+_LAST_RUN_TIME = select(c.ended_at).where(*_OWN, c.runs > 0).order_by(c.started_at.desc()).limit(1)
+_VERDICTS = select(c.started_at, c.judged, c.judge_ungraded, c.imported).where(*_OWN)
+_LATEST_VERDICTS = _VERDICTS.order_by(c.started_at.desc()).limit(bindparam("limit"))
 
 
 def sample(tx: Tx, round: Round, size: int) -> list[AgentRun]:
@@ -35,8 +39,7 @@ def sample(tx: Tx, round: Round, size: int) -> list[AgentRun]:
 
 def find_last_run_time(tx: Tx, agent: str, source: str) -> datetime | None:
     """Return the end of the newest round in which a run was not skipped."""
-    query = select(c.ended_at).where(c.agent == agent, c.source == source, c.runs > 0)
-    last: datetime | None = tx.scalar(query.order_by(c.started_at.desc()).limit(1))
+    last: datetime | None = tx.scalar(_LAST_RUN_TIME, {"agent": agent, "source": source})
     return last
 
 
@@ -48,7 +51,7 @@ def list_volumes(tx: Tx, agent: str, source: str, since: datetime) -> list[tuple
 
 def count_verdicts(tx: Tx, agent: str, source: str, rounds_back: int) -> Iterator[tuple[datetime, int, int]]:
     """Yield the start, verdicts and ungraded runs of the latest live rounds, newest first."""
-    query = select(c.started_at, c.judged, c.judge_ungraded, c.imported).where(c.agent == agent, c.source == source)
-    for start, judged, ungraded, imported in tx.execute(query.order_by(c.started_at.desc()).limit(rounds_back)).all():
+    latest = tx.execute(_LATEST_VERDICTS, {"agent": agent, "source": source, "limit": rounds_back})
+    for start, judged, ungraded, imported in latest.all():
         if not imported:
             yield start, judged, ungraded

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import delete, func, select
+from sqlalchemy import bindparam, delete, func, select
 
 from coalmine.core.formats import Format
 from coalmine.store.database import Tx
@@ -17,6 +17,7 @@ c = early_feedback.c
 SCORES = Format("early scores", dict[str, float])
 REMARKS = Format("early remarks", dict[str, dict[str, Any]])
 ANY_AGENT = ""  # of feedback that goes to whichever agent gets its run
+_ANY_WAITING = select(c.run_id).where(c.agent.in_([bindparam("agent"), ANY_AGENT])).limit(1)
 
 
 def add(tx: Tx, agent: str, feedback: Mapping[str, Late], now: datetime) -> None:
@@ -33,9 +34,9 @@ def add(tx: Tx, agent: str, feedback: Mapping[str, Late], now: datetime) -> None
 
 def take(tx: Tx, agent: str, run_ids: Sequence[str]) -> dict[str, Late]:
     """Remove and return the feedback that waits for these runs."""
-    is_ours = c.agent.in_([agent, ANY_AGENT])
-    if not run_ids or tx.scalar(select(c.run_id).where(is_ours).limit(1)) is None:
+    if not run_ids or tx.scalar(_ANY_WAITING, {"agent": agent}) is None:
         return {}
+    is_ours = c.agent.in_([agent, ANY_AGENT])
     found: dict[str, Late] = {}
     for some in split_into_batches(run_ids):
         gone = tx.execute(delete(early_feedback).where(is_ours, c.run_id.in_(some)).returning(early_feedback))

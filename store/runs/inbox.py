@@ -21,7 +21,7 @@ from coalmine.store.tables.runs import rounds
 
 from .rounds import Round
 
-c = inbox.c
+c, r = inbox.c, rounds.c
 THE_RUN = ""  # in place of a metric: all that a run has, except its verdict and scores
 GRADER_VERSIONS = Format("grader versions", dict[str, str])
 
@@ -34,6 +34,9 @@ _OF_ROUND = (
 )
 _LAST_NUMBER = select(func.max(c.pk)).where(c.agent == bindparam("of_agent"))
 _GRADERS_OF_ROUND = select(c.graders.cast(String)).where(*_OF_ROUND, c.metric == THE_RUN).distinct()
+_ASSESSED = select(r.source, r.id).where(
+    r.agent == bindparam("agent"), r.source.in_(bindparam("sources")), r.id.in_(bindparam("ids")), r.assessed
+)
 
 
 class LateEntry(NamedTuple):
@@ -149,7 +152,6 @@ def _add(
 
 
 def _find_assessed_rounds(tx: Tx, agent: str, wanted: set[tuple[Any, Any]]) -> set[tuple[str, str]]:
-    r = rounds.c
-    query = select(r.source, r.id).where(r.agent == agent, r.source.in_({source for source, _ in wanted}), r.assessed)
-    ids = sorted({round_id for _, round_id in wanted})
-    return {(row.source, row.id) for some in split_into_batches(ids) for row in tx.execute(query.where(r.id.in_(some)))}
+    sources, ids = sorted({source for source, _ in wanted}), sorted({round_id for _, round_id in wanted})
+    asked = ({"agent": agent, "sources": sources, "ids": some} for some in split_into_batches(ids))
+    return {(row.source, row.id) for values in asked for row in tx.execute(_ASSESSED, values)}

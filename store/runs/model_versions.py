@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from sqlalchemy import select, update
+from sqlalchemy import bindparam, select, update
 
 from coalmine.core.run import AgentRun
 from coalmine.store.database import Tx
@@ -14,6 +14,8 @@ from coalmine.store.tables.runs import model_versions, runs
 from .run_rows import rebuild_run
 
 LOOKBACK = 50  # runs
+v = model_versions.c
+_OPENED = select(v.served_model, v.since, v.name).where(v.agent == bindparam("agent")).order_by(v.since.desc())
 
 
 def name_versions(tx: Tx, agent: str, batch: Sequence[AgentRun]) -> list[str]:
@@ -22,8 +24,7 @@ def name_versions(tx: Tx, agent: str, batch: Sequence[AgentRun]) -> list[str]:
     A run that failed before any model answered counts for the model of the run before it. Otherwise no version would
     ever have a timeout.
     """
-    c = model_versions.c
-    opened = tx.execute(select(c.served_model, c.since, c.name).where(c.agent == agent).order_by(c.since.desc())).all()
+    opened = tx.execute(_OPENED, {"agent": agent}).all()
     names = [""] * len(batch)
     latest: dict[tuple[str | None, str | None], str] = {}  # the served model, by source and requested model
     for place, run in sorted(enumerate(batch), key=lambda pair: pair[1].started_at or 0):
@@ -55,7 +56,7 @@ def begin(tx: Tx, agent: str, served_model: str | None, since: datetime, name: s
     upsert(
         tx, model_versions, [{"agent": agent, "served_model": served, "since": since, "name": name}], replace=["name"]
     )
-    v, c = model_versions.c, runs.c
+    c = runs.c
     older = tx.scalars(select(v.name).where(v.agent == agent, v.served_model == served)).all()
     affected = (
         c.agent == agent,

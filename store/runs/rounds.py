@@ -16,6 +16,14 @@ from coalmine.store.sums.rollups import Summand
 from coalmine.store.tables.runs import rounds
 
 c = rounds.c
+# These are asked for every agent again and again, and building a statement takes longer than running it.
+_OWN = select(rounds).where(c.agent == bindparam("agent"))
+_UNASSESSED = _OWN.where(c.assessed.is_(False)).order_by(c.started_at, c.pk).limit(bindparam("limit"))
+_DUE = _UNASSESSED.where(c.closes_at <= bindparam("now"))
+_OF_SOURCE = _OWN.where(c.source == bindparam("source"))
+_BY_ID = _OF_SOURCE.where(c.id == bindparam("id"))
+_LATEST = _OF_SOURCE.where(c.rerun.is_(False)).order_by(c.started_at.desc(), c.pk.desc()).limit(1)
+_LATEST_CLOSED = _LATEST.where(c.closes_at <= bindparam("closed_by"))
 
 
 @dataclass(frozen=True)
@@ -36,8 +44,7 @@ class Round:
 
 def list_due(tx: Tx, agent: str, now: datetime, limit: int = 500) -> list[Round]:
     """Return the closed canary and traffic rounds that have not been assessed, oldest first."""
-    query = select(rounds).where(c.agent == agent, c.assessed.is_(False), c.closes_at <= now)
-    return _read(tx, query.order_by(c.started_at, c.pk).limit(limit))
+    return _read(tx, _DUE, agent=agent, now=now, limit=limit)
 
 
 def list_agents_with_due(tx: Tx, agents: Collection[str], now: datetime) -> list[str]:
@@ -67,10 +74,8 @@ def list_between(
 
 def find_latest(tx: Tx, agent: str, source: str, closed_by: datetime | None = None) -> Round | None:
     """Return the newest round that is not a re-run. A re-run may hold just the cases that were failing."""
-    query = select(rounds).where(c.agent == agent, c.source == source, c.rerun.is_(False))
-    if closed_by is not None:
-        query = query.where(c.closes_at <= closed_by)
-    return next(iter(_read(tx, query.order_by(c.started_at.desc(), c.pk.desc()).limit(1))), None)
+    query = _LATEST if closed_by is None else _LATEST_CLOSED
+    return next(iter(_read(tx, query, agent=agent, source=source, closed_by=closed_by)), None)
 
 
 def index_latest(tx: Tx, agents: Collection[str], closed_by: datetime | None = None) -> dict[tuple[str, str], Round]:
@@ -88,7 +93,7 @@ def index_latest(tx: Tx, agents: Collection[str], closed_by: datetime | None = N
 
 def get(tx: Tx, agent: str, source: str, round_id: str) -> Round | None:
     """Return the round with this id, if there is one."""
-    return next(iter(_read(tx, select(rounds).where(c.agent == agent, c.source == source, c.id == round_id))), None)
+    return next(iter(_read(tx, _BY_ID, agent=agent, source=source, id=round_id)), None)
 
 
 def list_sources(tx: Tx) -> list[tuple[str, Source]]:
@@ -158,9 +163,9 @@ def _build_row(members: Sequence[Summand], closes_at: datetime, imported: bool) 
     }
 
 
-def _read(tx: Tx, query: Select[Any]) -> list[Round]:
+def _read(tx: Tx, query: Select[Any], **parameters: Any) -> list[Round]:
     own = [name for name in Round.__dataclass_fields__ if name != "totals"]
     return [
         Round(**{name: row[name] for name in own}, totals=Totals(*(row[name] for name in Totals._fields)))
-        for row in tx.execute(query).mappings()
+        for row in tx.execute(query, parameters).mappings()
     ]

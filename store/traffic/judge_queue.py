@@ -5,11 +5,12 @@ from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, delete, func, insert, or_, select, update
+from sqlalchemy import ColumnElement, delete, func, or_, select, update
 
 from coalmine.core.grade import JUDGE
 from coalmine.core.run import AgentRun
 from coalmine.store.database import Tx
+from coalmine.store.sql import insert_rows
 from coalmine.store.tables.traffic import judge_queue
 
 c = judge_queue.c
@@ -29,11 +30,12 @@ class QueuedRun(NamedTuple):
     attempts: int
 
 
-def add(tx: Tx, runs: Sequence[AgentRun], grade: str, now: datetime) -> None:
-    """Queue runs for the judge, whose verdicts will be stored under the name `grade`."""
+def add(tx: Tx, runs: Sequence[AgentRun], grade: str, now: datetime, wait: timedelta | None = None) -> None:
+    """Queue runs for the judge, whose verdicts will be stored under the name `grade`. They are due after `wait`."""
     if runs:
         rows = [{"agent": run.agent, "run_id": run.id, "round_id": run.round_id} for run in runs]
-        tx.execute(insert(judge_queue).values(grade=grade, queued_at=now, attempts=0), rows)
+        same = {"grade": grade, "queued_at": now, "retry_at": now + wait if wait else None, "attempts": 0}
+        insert_rows(tx, judge_queue, [row | same for row in rows])
 
 
 def list_due(tx: Tx, agent: str, now: datetime, limit: int, lane: int | None = None) -> list[QueuedRun]:

@@ -63,6 +63,12 @@ def test_a_long_call_does_not_hold_up_the_others(core, monkeypatch):
         assert wait_for(lambda: core.call(os.getpid) == os.getpid(), "a call to be made here")
 
 
+def test_niceness_lowers_only_the_priority_of_the_other_process():
+    own = os.nice(0)
+    with closing(SecondCore(niceness=3)) as core:
+        assert (core.call(partial(os.nice, 0)), os.nice(0)) == (min(own + 3, 19), own)
+
+
 def test_the_process_ends_when_it_is_idle():
     with closing(SecondCore(idle_seconds=0.05)) as core:
         other = core.call(os.getpid)

@@ -6,7 +6,7 @@ from coalmine.collectors.sampling import is_sampled
 from coalmine.core.run import AgentRun, ToolCall
 from coalmine.monitor.intake.records import ingest
 from coalmine.monitor.intake.retention import prune
-from coalmine.monitor.judge.traffic_judge import REVIEWS_AN_HOUR, judge_traffic
+from coalmine.monitor.judge.traffic_judge import REVIEWS_AN_HOUR, REVIEWS_APART, judge_traffic
 from coalmine.store.sums import trends
 
 
@@ -57,6 +57,19 @@ def test_the_sample_is_judged_once_later_by_whichever_process_comes(judging, jud
     assert len(judge.prompts) == counts(monitor).judged == len(sampled)
     assert counts(monitor).judge_waiting == 0
     assert "example.com" not in "".join(judge.prompts)
+
+
+def test_the_reviews_of_many_agents_do_not_all_begin_at_once_and_samples_do_not_wait(make_monitor, judge, clock):
+    agents = {name: {"traffic": {"sample": 0.2}} for name in ("first", "second", "third")}
+    monitor = make_monitor(complete=judge, judge={"model": "judge"}, agents=agents)
+    for agent in agents:
+        ingest(monitor, runs(50, agent=agent, tool_calls=[ToolCall("loop")] * 2))
+    sampled, asked = 3 * sum(is_sampled(run.id, 0.2) for run in runs(50)), []
+    for _ in agents:
+        judge_traffic(monitor)
+        asked.append(len(judge.prompts) - sampled)
+        clock.time += REVIEWS_APART
+    assert asked == [10, 20, 30]
 
 
 def test_runs_judged_because_they_looked_bad_are_few_and_stay_out_of_the_rate(judging):
