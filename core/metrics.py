@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from .grade import JUDGE, JUDGE_PREFIX, NOT_DETERMINISTIC
+from .grade import CRITERIA, JUDGE, JUDGE_PREFIX, NOT_DETERMINISTIC
 from .outline import TOOL_ERRORS, TOOL_PREFIX
 from .run import AgentRun
 from .units import CALLS, CHARACTERS, DOLLARS, MILLISECONDS, POINTS, SHARE, TOKENS, Unit
@@ -271,6 +271,14 @@ def name_series(metric: str, subject: str) -> str:
     if metric not in (TOOL_ERRORS, BEHAVIOUR) or not subject:
         return metric
     return f"{metric}.{'tool_calls' if (metric, subject) == (BEHAVIOUR, TOOL_MIX) else subject}"
+
+
+def list_gains(before: AgentRun, after: AgentRun) -> list[str]:
+    """Return the metrics in which a stored run has a new value: a verdict, a score, or what its criteria decided."""
+    known = read_late_values(before)
+    changed = [name for name, value in read_late_values(after).items() if known.get(name) != value]
+    graded = (find_metric(CRITERIA), *(metric for metric in _TABLE if metric.of_all_grades))
+    return changed + [each.name for each in graded if each.read(before) is None and each.read(after) is not None]
 
 
 def read_late_values(run: AgentRun) -> dict[str, float]:

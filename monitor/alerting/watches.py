@@ -58,11 +58,11 @@ class LateRun(NamedTuple):
     """A run of which something came after its round was assessed."""
 
     run: AgentRun
-    metrics: Collection[str]  # what came: its verdict, some of its scores, or THE_RUN
+    metrics: Collection[str]  # what came: THE_RUN, or the metrics that it has gained since
 
     def brings(self, metric: Metric) -> bool:
         """Say whether the run's value of this metric is among what came."""
-        return (metric.name if metric.late else THE_RUN) in self.metrics
+        return metric.name in self.metrics or (THE_RUN in self.metrics and not metric.late)
 
 
 PROGRESS = Checkpoint("assess {}", Progress)

@@ -12,7 +12,7 @@ import orjson
 from sqlalchemy import String, bindparam, delete, false, func, select, true, update
 
 from coalmine.core.formats import Format
-from coalmine.core.metrics import read_late_values
+from coalmine.core.metrics import list_gains, read_late_values
 from coalmine.core.run import AgentRun
 from coalmine.store.database import Tx
 from coalmine.store.sql import insert_rows, split_into_batches
@@ -58,11 +58,7 @@ def add_runs(tx: Tx, agent: str, runs: Sequence[AgentRun], graders: Mapping[str,
 
 def add_values(tx: Tx, agent: str, amended: Iterable[tuple[AgentRun, AgentRun]], now: datetime) -> None:
     """Enter the verdicts and scores that runs have gained. Each run is given as it was and as it is."""
-    gains = []
-    for before, after in amended:
-        known = read_late_values(before)
-        gains.append((after, [name for name, value in read_late_values(after).items() if known.get(name) != value]))
-    _add(tx, agent, gains, {}, now)
+    _add(tx, agent, [(after, list_gains(before, after)) for before, after in amended], {}, now)
 
 
 def find_last_number(tx: Tx, agent: str) -> int:

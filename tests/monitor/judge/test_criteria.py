@@ -11,7 +11,7 @@ from coalmine.collectors.model_calls import ModelError, ModelReply
 from coalmine.core.errors import InputError
 from coalmine.core.metrics import METRICS
 from coalmine.core.run import AgentRun
-from coalmine.monitor.alerting import actions
+from coalmine.monitor.alerting import actions, watches
 from coalmine.monitor.alerting.assess import assess
 from coalmine.monitor.canaries.gate import run_gate
 from coalmine.monitor.canaries.round import run_round
@@ -132,6 +132,23 @@ def test_a_posted_run_of_a_case_gets_its_verdict_later(project):
     assert stored(monitor, "traffic")[0].passed is None
     judge_traffic(monitor)
     assert stored(monitor, "traffic")[0].passed is True
+
+
+@pytest.mark.parametrize("is_late", [False, True])
+def test_a_posted_runs_criteria_are_watched_once_even_if_their_round_was_assessed_first(project, clock, is_late):
+    monitor = project(agent={"traffic": {"sample": 0}, "protect": ["pass_rate", "criteria"]})
+    for number in range(10):
+        answer = "hello" if number < 6 else "go away"
+        ingest(monitor, [AgentRun("case-0", [], answer, id=f"{number}-{n}") for n in range(20)])
+        if not is_late:
+            judge_traffic(monitor)
+        clock.advance(minutes=17)
+        assess(monitor, "travel")
+        judge_traffic(monitor)
+    assert ("traffic", "pass_rate") in {(alert.source, alert.metric) for alert in raised(monitor)}
+    with monitor.store.read() as tx:
+        figures = watches.read_progress(tx, "travel").figures["traffic"]
+    assert figures == {"pass_rate": (0, 20), "criteria": (0, 20)}
 
 
 @pytest.mark.parametrize("was_anchored", [True, False])
