@@ -19,7 +19,6 @@ from sqlalchemy import (
     Float,
     Insert,
     Integer,
-    LargeBinary,
     Numeric,
     String,
     bindparam,
@@ -41,9 +40,9 @@ def write_rows(tx: Connection, statement: Insert, rows: Rows) -> None:
     if not rows:
         return
     if tx.dialect.name == "sqlite":
-        _write_as_values(tx, statement, rows)
-    elif _holds_bytes(statement):  # in JSON they would take twice the room
-        tx.execute(statement, rows)
+        _write_in_groups(tx, statement, rows)
+    elif statement.table.info.get("has_large_rows"):
+        _write_one_by_one(tx, statement, rows)
     else:
         _write_as_json(tx, statement, rows)
 
@@ -53,7 +52,7 @@ def dump_json(value: Any) -> str:
     return orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY).decode()
 
 
-def _write_as_values(tx: Connection, statement: Insert, rows: Rows) -> None:
+def _write_in_groups(tx: Connection, statement: Insert, rows: Rows) -> None:
     text, converters = _compile_with_values(tx.dialect, statement, tuple(rows[0]))
     values = list(_convert(rows, converters))
     grouped = len(values) - len(values) % SQLITE_ROWS
@@ -62,6 +61,12 @@ def _write_as_values(tx: Connection, statement: Insert, rows: Rows) -> None:
         tx.exec_driver_sql(text.replace(f"VALUES {marks}", f"VALUES {', '.join([marks] * SQLITE_ROWS)}"), groups)
     if rest := values[grouped:]:
         tx.exec_driver_sql(text, rest)
+
+
+def _write_one_by_one(tx: Connection, statement: Insert, rows: Rows) -> None:
+    """Send each row by itself. As JSON, large rows would take five times as long, and many times the memory."""
+    text, converters = _compile_with_values(tx.dialect, statement, tuple(rows[0]))
+    tx.exec_driver_sql(text, [dict(zip(converters, row, strict=True)) for row in _convert(rows, converters)])
 
 
 def _write_as_json(tx: Connection, statement: Insert, rows: Rows) -> None:
@@ -78,15 +83,10 @@ def _convert(rows: Rows, converters: Converters) -> Iterator[tuple[Any, ...]]:
 
 
 @lru_cache(maxsize=256)
-def _holds_bytes(statement: Insert) -> bool:
-    return any(isinstance(each.type, LargeBinary) for each in statement.table.c)
-
-
-@lru_cache(maxsize=256)
 def _compile_with_values(dialect: Dialect, statement: Insert, names: tuple[str, ...]) -> tuple[str, Converters]:
     """Return the SQL for one row, and the converters in the order of its parameters."""
     compiled = statement.inline().compile(dialect=dialect, column_keys=list(names))
-    types = {name: compiled.binds[name].type for name in compiled.positiontup or ()}
+    types = {name: compiled.binds[name].type for name in compiled.positiontup or compiled.params}
     return str(compiled), {name: kind.dialect_impl(dialect).bind_processor(dialect) for name, kind in types.items()}
 
 

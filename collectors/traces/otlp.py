@@ -40,13 +40,28 @@ def read_otlp(
     body: bytes, signal: OtlpSignal, *, is_json: bool, redact: Redact | None = None, hide_user: HideUser | None = None
 ) -> Export:
     """Return the pieces in a request, which may be gzipped. Raise InputError if it is too large or not OTLP at all."""
+    return read_weighed(weigh_otlp(body, signal, is_json=is_json), signal, is_json, redact, hide_user)
+
+
+def weigh_otlp(body: bytes, signal: OtlpSignal, *, is_json: bool) -> bytes:
+    """Wait until there is memory to read a request, and return its body decompressed. Raises TooLarge."""
     meter = Meter()
     weigh_body(body, meter)
+    plain = gunzip(body)
+    if not is_json:
+        otlp_protobuf.weigh_fields(plain, signal == "traces", meter)
+    return plain
+
+
+def read_weighed(
+    plain: bytes, signal: OtlpSignal, is_json: bool, redact: Redact | None, hide_user: HideUser | None
+) -> Export:
+    """Return the pieces in a body that `weigh_otlp` has returned."""
     if not is_json:
         read = otlp_protobuf.read_spans if signal == "traces" else otlp_protobuf.read_log_records
-        return _pack_records(read(gunzip(body), meter), redact, hide_user)
+        return _pack_records(read(plain), redact, hide_user)
     try:
-        export = json.loads(gunzip(body).decode("utf-8-sig", "surrogatepass") or "{}")
+        export = json.loads(plain.decode("utf-8-sig", "surrogatepass") or "{}")
     except RecursionError:
         raise InputError(TOO_DEEP) from None
     except ValueError as error:

@@ -18,9 +18,14 @@ M = TypeVar("M", bound=Message)
 _FAILED = Status.STATUS_CODE_ERROR  # looking it up is slow
 
 
-def read_spans(body: bytes, meter: Meter) -> Iterator[Span]:
+def weigh_fields(body: bytes, holds_spans: bool, meter: Meter) -> None:
+    """Add the fields of a body to its weight. Do so before reading it. Raises TooLarge."""
+    meter.add(values=bound_fields(body, (TracesData if holds_spans else LogsData).DESCRIPTOR, meter.room))
+
+
+def read_spans(body: bytes) -> Iterator[Span]:
     """Yield the spans in a request's body."""
-    groups = _parse(TracesData, body, meter).resource_spans
+    groups = _parse(TracesData, body).resource_spans
     check_count(sum(len(scoped.spans) for group in groups for scoped in group.scope_spans))
     for group in groups:
         resource = _read_attributes(group.resource.attributes)
@@ -44,9 +49,9 @@ def read_spans(body: bytes, meter: Meter) -> Iterator[Span]:
                 )
 
 
-def read_log_records(body: bytes, meter: Meter) -> Iterator[LogRecord]:
+def read_log_records(body: bytes) -> Iterator[LogRecord]:
     """Yield the log records in a request's body."""
-    groups = _parse(LogsData, body, meter).resource_logs
+    groups = _parse(LogsData, body).resource_logs
     check_count(sum(len(scoped.log_records) for group in groups for scoped in group.scope_logs))
     for group in groups:
         resource = _read_attributes(group.resource.attributes)
@@ -64,8 +69,7 @@ def read_log_records(body: bytes, meter: Meter) -> Iterator[LogRecord]:
                 )
 
 
-def _parse(kind: type[M], body: bytes, meter: Meter) -> M:
-    meter.add(values=bound_fields(body, kind.DESCRIPTOR, meter.room))
+def _parse(kind: type[M], body: bytes) -> M:
     try:
         return kind.FromString(body)
     except DecodeError:

@@ -1,6 +1,7 @@
 """Sending cases to a configured agent."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -49,6 +50,15 @@ class Variant:
 
 
 AS_CONFIGURED = Variant()
+
+
+def number_trials(cases: Sequence[Case], tries: Counter[str]) -> list[tuple[Case, int]]:
+    """Return each case with the number of its next trial, and count these trials in `tries`."""
+    trials = []
+    for case in cases:
+        trials.append((case, tries[case.task_id]))
+        tries[case.task_id] += 1
+    return trials
 
 
 def run_trials(

@@ -2,11 +2,12 @@
 
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from math import inf
 
+from coalmine.core.case import Case
 from coalmine.core.fingerprint import fingerprint
 from coalmine.core.run import AgentRun
 from coalmine.monitor import budget
@@ -53,27 +54,34 @@ def run_batch(monitor: Monitor, batch: TrialBatch, advance: Callable[[int], None
     """Run the batch's unfinished trials, store each run as it ends, and then have the runs judged."""
     cases = {case.task_id: case for case in monitor.load_cases(batch.agent)}
     trials = [(cases[task_id], trial) for task_id, trial in find_unfinished(monitor, batch).trials if task_id in cases]
-    meter = _Meter(monitor, batch.most_usd)
+    account = _Account(monitor, batch.most_usd)
     stored: list[AgentRun] = []
 
     def store(runs: Sequence[AgentRun]) -> None:
-        arrival = pipeline.Own(monitor.now(), batch.closes_at, meter.has_budget)
-        ready = pipeline.prepare(monitor, batch.agent, runs, arrival)
-        ready = replace(ready, runs=decide_criteria(monitor, batch.agent, ready.runs, cases.values()))
-        _write_patiently(monitor, lambda: pipeline.store(monitor, ready))
-        stored.extend(ready.runs)
+        arrival = pipeline.Own(monitor.now(), batch.closes_at, account.has_budget)
+        stored.extend(store_own_runs(monitor, batch.agent, runs, cases.values(), arrival))
 
     def note_run(run: AgentRun) -> None:
         # At shutdown a skipped trial is not stored, so that the next start runs it.
         if run.status != "skipped" or not monitor.stopping.is_set():
             run_id = batch.make_run_id(str(run.task_id), run.trial)
             writer.add(run.replace(id=run_id, round_id=batch.round_id, rerun=batch.rerun))
-        meter.charge(run)
+        account.charge(run)
         advance(1)
 
     with RunWriter(store) as writer:
-        run_trials(monitor, batch.agent, trials, "canary", note_run, meter)
+        run_trials(monitor, batch.agent, trials, "canary", note_run, account)
     judge_stored(monitor, batch.agent, stored, "canary_judge")
+
+
+def store_own_runs(
+    monitor: Monitor, agent: str, runs: Sequence[AgentRun], cases: Iterable[Case], arrival: pipeline.Own
+) -> Sequence[AgentRun]:
+    """Grade runs that have been paid for, decide their criteria, store them even after a wait, and return them."""
+    ready = pipeline.prepare(monitor, agent, runs, arrival)
+    ready = replace(ready, runs=decide_criteria(monitor, agent, ready.runs, cases))
+    _write_patiently(monitor, lambda: pipeline.store(monitor, ready))
+    return ready.runs
 
 
 def _write_patiently(monitor: Monitor, write: Callable[[], object]) -> None:
@@ -89,7 +97,7 @@ def _write_patiently(monitor: Monitor, write: Callable[[], object]) -> None:
             log.warning("waiting for the database", extra={"cause": str(error)})
 
 
-class _Meter:
+class _Account:
     """A batch's account with the budget, and the signal that stops its trials.
 
     Under a budget each run is charged as it ends, so that rounds elsewhere see it, and a killed round is paid for.

@@ -27,7 +27,7 @@ from coalmine.monitor.judge.questions import read_rubric
 from coalmine.monitor.project.context import Monitor
 
 from . import gate_baseline
-from .agents import run_trials, was_never_reached
+from .agents import number_trials, run_trials, was_never_reached
 
 OnRun = Callable[[AgentRun], None] | None
 
@@ -129,11 +129,7 @@ class _Trials:
         if not budget.allows_gate(monitor):
             raise CannotMeasure("the gate's own runs have spent today's budget (daily_budget_usd)")
         monitor.graders.load(self.agent)  # a wrong setting is refused before a run is paid for
-        trials = []
-        for case in cases:
-            trials.append((case, self.tries[case.task_id]))
-            self.tries[case.task_id] += 1
-        runs = run_trials(monitor, self.agent, trials, "gate", self.on_run)
+        runs = run_trials(monitor, self.agent, number_trials(cases, self.tries), "gate", self.on_run)
         # After the first tries, an agent that cannot be reached has crashed, and that counts against it.
         if first and all(map(was_never_reached, runs)):
             raise CannotMeasure(f"the agent was never reached: {runs[0].error}")

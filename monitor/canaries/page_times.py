@@ -1,4 +1,4 @@
-"""The median time from a harm to its page, found with as few rehearsals as will do."""
+"""The median time from a harm to its page, found with as few attempts as will do. Each is one rehearsal of it."""
 
 from collections.abc import Collection, Mapping
 from datetime import datetime, timedelta
@@ -19,9 +19,9 @@ FIRST_STEP: dict[Harm, timedelta] = {
     "8_points": timedelta(hours=1),
     "3_points": timedelta(hours=16),
 }
-FEWEST_TRIALS, MOST_TRIALS = 5, 81
+FEWEST_ATTEMPTS, MOST_ATTEMPTS = 5, 81
 CLOSE = 0.95  # of the median
-SECOND_TRY = 6  # further trials before steps are made longer, since long ones overstate the wait
+SECOND_TRY = 6  # further attempts before steps are made longer, since long ones overstate the wait
 STEPS_TO_SETTLE, STEPS_BETWEEN = 20, 1  # healthy ones; the evidence takes some to reach its usual level
 
 
@@ -33,7 +33,7 @@ def time_pages(
     return {harm: stage.time_page(harm, effort) for harm, effort in efforts.items()}
 
 
-class _Trial:
+class _Attempt:
     """One rehearsal of a harm, which can be carried on step by step."""
 
     def __init__(self, rehearsal: Rehearsal, began_at: datetime, horizon: timedelta) -> None:
@@ -65,49 +65,49 @@ class _Stage:
     def time_page(self, harm: Harm, effort: float) -> float | None:
         """Return the median hours from a harm to its page, or None if that is beyond the horizon."""
         self._effort_left = effort
-        stride, trials = self._find_stride(harm)
-        while self._effort_left > 0 and len(trials) < MOST_TRIALS and not self._is_settled(trials):
-            trials += [self._begin(harm, stride, len(trials) + more) for more in range(2)]
-            self._find_median(trials)
-        if (hours := self._find_median(trials)) == inf and stride < self._longest_stride:
+        stride, attempts = self._find_stride(harm)
+        while self._effort_left > 0 and len(attempts) < MOST_ATTEMPTS and not self._is_settled(attempts):
+            attempts += [self._begin(harm, stride, len(attempts) + more) for more in range(2)]
+            self._find_median(attempts)
+        if (hours := self._find_median(attempts)) == inf and stride < self._longest_stride:
             hours = self._find_median(self._begin_few(harm, self._longest_stride))  # the first few were lucky
         return None if hours == inf else round(hours, 2)
 
-    def _is_settled(self, trials: list[_Trial]) -> bool:
-        """Say whether more trials would hardly move the median, since those just below it are close to it."""
-        hours, middle = sorted(trial.hours for trial in trials), len(trials) // 2
+    def _is_settled(self, attempts: list[_Attempt]) -> bool:
+        """Say whether more attempts would hardly move the median, since those just below it are close to it."""
+        hours, middle = sorted(attempt.hours for attempt in attempts), len(attempts) // 2
         lower = hours[middle - ceil(sqrt(middle))] + self._interval / timedelta(hours=1) / 4
-        return len(trials) > FEWEST_TRIALS + SECOND_TRY and lower >= CLOSE * hours[middle]
+        return len(attempts) > FEWEST_ATTEMPTS + SECOND_TRY and lower >= CLOSE * hours[middle]
 
-    def _find_stride(self, harm: Harm) -> tuple[int, list[_Trial]]:
-        """Return the length of step that suits a harm, with the trials that have shown this."""
+    def _find_stride(self, harm: Harm) -> tuple[int, list[_Attempt]]:
+        """Return the length of step that suits a harm, with the attempts that have shown this."""
         stride = min(max(FIRST_STEP[harm] // self._interval, 1), self._longest_stride)
-        tried: dict[int, list[_Trial]] = {}
+        tried: dict[int, list[_Attempt]] = {}
         while stride not in tried:
-            trials = tried[stride] = self._begin_few(harm, stride)
-            is_too_short = self._find_median(trials) == inf and stride < self._longest_stride
-            if is_too_short and any(trial.hours < inf for trial in trials):
-                trials += [self._begin(harm, stride, len(trials) + more) for more in range(SECOND_TRY)]
-            steps = self._find_median(trials) / (stride * self._interval / timedelta(hours=1))
+            attempts = tried[stride] = self._begin_few(harm, stride)
+            is_too_short = self._find_median(attempts) == inf and stride < self._longest_stride
+            if is_too_short and any(attempt.hours < inf for attempt in attempts):
+                attempts += [self._begin(harm, stride, len(attempts) + more) for more in range(SECOND_TRY)]
+            steps = self._find_median(attempts) / (stride * self._interval / timedelta(hours=1))
             if steps == inf:
                 stride = min(stride * LONGER_BY, self._longest_stride)
             elif steps < FEWEST_STEPS:
                 stride = ceil(stride / LONGER_BY)
         return stride, tried[stride]
 
-    def _begin_few(self, harm: Harm, stride: int) -> list[_Trial]:
-        return [self._begin(harm, stride, number) for number in range(FEWEST_TRIALS)]
+    def _begin_few(self, harm: Harm, stride: int) -> list[_Attempt]:
+        return [self._begin(harm, stride, number) for number in range(FEWEST_ATTEMPTS)]
 
-    def _find_median(self, trials: list[_Trial]) -> float:
-        """Carry trials on until their median is known. The slower half need not reach their pages for that."""
+    def _find_median(self, attempts: list[_Attempt]) -> float:
+        """Carry attempts on until their median is known. The slower half need not reach their pages for that."""
         while True:
-            quicker = sorted(trials, key=lambda trial: trial.hours)[: len(trials) // 2 + 1]
-            if not (behind := next((trial for trial in quicker if not trial.is_over), None)):
+            quicker = sorted(attempts, key=lambda attempt: attempt.hours)[: len(attempts) // 2 + 1]
+            if not (behind := next((attempt for attempt in quicker if not attempt.is_over), None)):
                 return quicker[-1].hours
             self._effort_left -= behind.take_step()
 
-    def _begin(self, harm: Harm, stride: int, number: int) -> _Trial:
-        """Start a trial. The healthy agent goes on between trials, so that the harm meets another state each time."""
+    def _begin(self, harm: Harm, stride: int, number: int) -> _Attempt:
+        """Start an attempt. The healthy agent goes on between them, so that the harm meets another state each time."""
         steps = STEPS_BETWEEN
         if stride not in self._healthy:
             self._healthy[stride], steps = self._history.fork([stride], stride), STEPS_TO_SETTLE
@@ -118,4 +118,4 @@ class _Stage:
         self._effort_left -= healthy.effort - effort + 1  # a copy takes about as long as a round
         rehearsal = healthy.fork([stride, number, 1], stride)
         began_at = rehearsal.do_harm(harm, (0.5 + number * 0.618) % 1)  # evenly spread, however many there are
-        return _Trial(rehearsal, began_at, min(HORIZON, MOST_STEPS * stride * self._interval))
+        return _Attempt(rehearsal, began_at, min(HORIZON, MOST_STEPS * stride * self._interval))

@@ -1,6 +1,7 @@
 """What an agent's canaries buy: how soon each kind of drop would page."""
 
 from collections.abc import Collection, Mapping, Sequence
+from concurrent.futures import CancelledError
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -108,7 +109,7 @@ def make_plan(
         streams = list(watches.read_progress(tx, agent).last)
     efforts = {harm: EFFORT[harm] * effort for harm in harms}
     work = partial(time_pages, settings, menu, monitor.config.false_pages_per_year, streams, efforts)
-    hours = core.call(work) if core else work()
+    hours = core.call(work, monitor.stopping) if core else work()
     plan = CanaryPlan(
         agent, cost, hours, sum(counts), menu.list_untelling(), _list_notes(monitor, settings, menu, cost)
     )
@@ -133,11 +134,14 @@ def summarise(monitor: Monitor, agent: str) -> str:
 def refresh_summary(monitor: Monitor) -> None:
     """Work out again one line that is missing or a day old. All at once, a fleet's would take a core for minutes."""
     for agent in list_planned_agents(monitor):
+        if monitor.stopping.is_set():
+            return
         with monitor.store.read() as tx:
             kept = SUMMARY.get(tx, agent)
         if _is_current(monitor, agent, kept, SUMMARY_LASTS):
             continue
-        with closing(SecondCore(niceness=10)) as core:  # here, the seconds of computing would hold up all other work
+        # In this process, the seconds of computing would hold up all other work.
+        with closing(SecondCore(niceness=10)) as core, suppress(CancelledError):
             if make_plan(monitor, agent, harms=IN_SUMMARY, core=core).hours_to_page:
                 return
 

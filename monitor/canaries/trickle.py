@@ -44,7 +44,7 @@ class Trickle:
         if self._run(order, round_id):
             self.run_bursts()
 
-    def run_check(self) -> None:
+    def run_every_case(self) -> None:
         """Run every case once if an alert has given a reason since the last time, and then the bursts that follow."""
         reasons = list_reasons(self._monitor, self._agent)
         with reserve.edit_account(self._monitor, self._agent, self._budget) as account:
@@ -106,7 +106,7 @@ def open_trickle(monitor: Monitor, agent: str) -> Trickle | None:
 
 
 def has_new_reason(monitor: Monitor, agent: str) -> bool:
-    """Say whether `Trickle.run_check` has something to do."""
+    """Say whether `Trickle.run_every_case` has something to do."""
     if not (reasons := list_reasons(monitor, agent)):
         return False
     with monitor.store.read() as tx:

@@ -11,7 +11,7 @@ from uuid import uuid4
 
 import numpy as np
 
-from coalmine.collectors.files.json_values import clean_text
+from coalmine.collectors.files.json_values import MAX_NAME, clean_text
 from coalmine.core.errors import InputError, NotFound
 from coalmine.core.run import AgentRun
 from coalmine.core.words import format_dollars, quote
@@ -33,7 +33,6 @@ from coalmine.store.sql import lock_agent
 from .deploy_alerts import raise_regression, resolve_regressions
 from .deploy_runs import is_of_version, name_wave
 
-LONGEST_NAME = 200
 # While a server does not answer yet, or answers as another version, it is asked again after each of these pauses.
 ROLLOUT_PAUSES = [timedelta(seconds=seconds) for seconds in (10, 20, 40, 80, 160)]
 
@@ -44,8 +43,8 @@ def record_deploy(monitor: Monitor, agent: str | None, commit: str | None, relea
     commit, release = (clean_text(name or "").strip() or None for name in (commit, release))
     if not (commit or release):
         raise InputError("a deploy needs a commit or a release")
-    if len(commit or "") > LONGEST_NAME or len(release or "") > LONGEST_NAME:
-        raise InputError(f"a commit or a release has at most {LONGEST_NAME} characters")
+    if len(commit or "") > MAX_NAME or len(release or "") > MAX_NAME:
+        raise InputError(f"a commit or a release has at most {MAX_NAME} characters")
     now = monitor.now()
     deploy = Deploy(id=uuid4().hex[:12], agent=agent, commit=commit, release=release, at=now, due_at=now)
     if not monitor.config.agents[agent].has_canaries:

@@ -7,9 +7,9 @@ from uuid import uuid4
 
 from coalmine.core.case import Case
 from coalmine.core.run import AgentRun
-from coalmine.monitor.canaries.agents import Variant, run_trials
+from coalmine.monitor.canaries.agents import Variant, number_trials, run_trials
+from coalmine.monitor.canaries.batches import store_own_runs
 from coalmine.monitor.intake import pipeline
-from coalmine.monitor.judge.case_criteria import decide_criteria
 from coalmine.monitor.project.context import Monitor
 
 
@@ -25,14 +25,9 @@ class SideRuns:
 
     def run(self, cases: Sequence[Case]) -> list[AgentRun]:
         """Run each case once, and return the graded runs."""
-        monitor, trials = self._monitor, []
-        for case in cases:
-            trials.append((case, self._tries[case.task_id]))
-            self._tries[case.task_id] += 1
+        monitor, trials = self._monitor, number_trials(cases, self._tries)
         made = run_trials(monitor, self._agent, trials, "gate", variant=self._variant)
         made = [replace(run, round_id=self._round_id, rerun=True) for run in made]
-        ready = pipeline.prepare(monitor, self._agent, made, pipeline.Own(monitor.now(), closes_at=monitor.now()))
-        ready = replace(ready, runs=decide_criteria(monitor, self._agent, ready.runs, cases))
-        pipeline.store(monitor, ready)
-        self.runs += ready.runs
-        return list(ready.runs)
+        graded = store_own_runs(monitor, self._agent, made, cases, pipeline.Own(monitor.now(), closes_at=monitor.now()))
+        self.runs += graded
+        return list(graded)

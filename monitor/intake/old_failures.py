@@ -1,5 +1,6 @@
 """Giving kinds to the failed runs that an earlier release stored."""
 
+from functools import partial
 from itertools import product
 from typing import get_args
 
@@ -8,7 +9,7 @@ from coalmine.monitor.project.context import Monitor
 from coalmine.store.runs import failure_counts
 from coalmine.store.runs import runs as stored_runs
 
-from .retention import BATCH, PAUSE_SECONDS
+from .retention import BATCH, write_in_batches
 
 
 def sort_old_failures(monitor: Monitor) -> None:
@@ -16,10 +17,4 @@ def sort_old_failures(monitor: Monitor) -> None:
     with monitor.store.read() as tx:
         agents = [agent for agent in monitor.config.agents if failure_counts.has_unsorted(tx, agent)]
     for agent, source in product(agents, get_args(Source)):
-        while True:
-            with monitor.store.write() as tx:
-                is_done = stored_runs.sort_old_failures(tx, agent, source, BATCH) < BATCH
-            if is_done:
-                break
-            if monitor.stopping.wait(PAUSE_SECONDS):
-                return
+        write_in_batches(monitor, partial(stored_runs.sort_old_failures, agent=agent, source=source, limit=BATCH))

@@ -21,7 +21,7 @@ PAUSE_SECONDS = 0.02  # in which other processes can write
 def prune(monitor: Monitor) -> None:
     """Remove old runs or their contents, old traces, and what has waited in vain for a run or for its agent."""
     now, retention = monitor.now(), monitor.config.retention
-    _forget_in_batches(monitor, lambda tx: forget_contents(tx, now - retention, BATCH))
+    write_in_batches(monitor, lambda tx: forget_contents(tx, now - retention, BATCH))
     with monitor.store.write() as tx:
         failure_kinds.forget_words(tx, now - retention)
     with monitor.store.read() as tx:
@@ -41,7 +41,7 @@ def _thin(monitor: Monitor, agent: str, started_before: datetime) -> None:
         lock_agent(tx, agent)
         return thin(tx, agent, started_before, BATCH)
 
-    _forget_in_batches(monitor, forget)
+    write_in_batches(monitor, forget)
 
 
 def _prune_queues(monitor: Monitor, agent: str) -> None:
@@ -59,7 +59,7 @@ def _prune_queues(monitor: Monitor, agent: str) -> None:
             return gone
         return traces.forget(tx, agent, now - min(KEEP_TRACES, retention), BATCH)
 
-    _forget_in_batches(monitor, forget)
+    write_in_batches(monitor, forget)
 
 
 def _prune_feedback(monitor: Monitor, agent: str) -> None:
@@ -72,9 +72,10 @@ def _prune_feedback(monitor: Monitor, agent: str) -> None:
             refusals.report_feedback_without_run(monitor, tx, agent)
 
 
-def _forget_in_batches(monitor: Monitor, forget: Callable[[Tx], int]) -> None:
+def write_in_batches(monitor: Monitor, write: Callable[[Tx], int]) -> None:
+    """Call `write`, each time in a transaction of its own, until it has handled fewer than `BATCH` rows."""
     while True:
         with monitor.store.write() as tx:
-            gone = forget(tx)
-        if gone < BATCH or monitor.stopping.wait(PAUSE_SECONDS):
+            handled = write(tx)
+        if handled < BATCH or monitor.stopping.wait(PAUSE_SECONDS):
             return

@@ -8,11 +8,9 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from coalmine.alerts.alert import Topic
-from coalmine.collectors.files.json_files import weigh_body
-from coalmine.collectors.files.limits import SHARED_WEIGHT, Meter
 from coalmine.collectors.second_core import SecondCore
 from coalmine.collectors.traces.litellm_logs import read_litellm
-from coalmine.collectors.traces.otlp import OtlpSignal, read_otlp
+from coalmine.collectors.traces.otlp import OtlpSignal, read_weighed, weigh_otlp
 from coalmine.collectors.traces.pieces import Export, HideUser, Piece, Redact, unpack
 from coalmine.monitor.notify import transitions
 from coalmine.monitor.project.context import Monitor
@@ -32,7 +30,7 @@ MOST_BEHIND = 100_000  # traces that are due
 COUNT_EVERY = timedelta(seconds=1)
 MOST_UNKNOWN_SERVICES = 10  # that get a notice each
 REPORTED_SERVICES = Checkpoint("unknown services", list[str])
-LARGE_BYTES = 100_000  # of a request that is worth sending to the second core
+SECOND_CORE_BYTES = range(100_000, 8 * 2**20)  # a smaller request gains little, and a larger one is costly to copy
 _SECOND_CORE = SecondCore()
 _KEPT_UP_AT: WeakKeyDictionary[Monitor, datetime] = WeakKeyDictionary()
 
@@ -51,10 +49,9 @@ def receive_otlp(monitor: Monitor, body: bytes, signal: OtlpSignal, *, is_json: 
     """
 
     def read(redact: Redact | None, hide_user: HideUser | None) -> Export:
-        work = partial(read_otlp, body, signal, is_json=is_json, redact=redact, hide_user=hide_user)
-        weigh_body(body, meter := Meter())
-        # The heaviest stay here, where only one at a time may take memory.
-        return _SECOND_CORE.call(work) if meter.size >= LARGE_BYTES and meter.weight <= SHARED_WEIGHT else work()
+        plain = weigh_otlp(body, signal, is_json=is_json)
+        work = partial(read_weighed, plain, signal, is_json, redact, hide_user)
+        return _SECOND_CORE.call_if_frequent(work) if len(plain) in SECOND_CORE_BYTES else work()
 
     return _receive(monitor, read, has_roots=True)
 

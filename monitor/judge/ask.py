@@ -67,13 +67,18 @@ def ask_judge(monitor: Monitor, agent: str, runs: Sequence[Subject], question: s
     return answers
 
 
+def choose_batch_size(monitor: Monitor) -> int:
+    """Return how many runs to judge together. The budget is checked between batches, so under one they are small."""
+    return 100 if monitor.config.daily_budget_usd is None else AT_A_TIME
+
+
 def judge_stored(monitor: Monitor, agent: str, runs: Sequence[AgentRun], purpose: budget.Work) -> None:
     """Add the verdicts that they lack to stored runs that ended well, for as long as the budget allows."""
     judge = monitor.config.resolve_judge(agent)
     if judge is None:
         return
     cases = {case.task_id: case for case in monitor.load_cases(agent)}
-    step = 100 if monitor.config.daily_budget_usd is None else AT_A_TIME
+    step = choose_batch_size(monitor)
     for question in (JUDGE, *judge.named_criteria):
         waiting = [run for run in runs if run.status == "ok" and question not in run.grades]
         for start in range(0, len(waiting), step):

@@ -19,7 +19,7 @@ from .ask import judge_runs
 from .questions import find_question
 
 RECENT = timedelta(days=7)
-AT_A_TIME = 40  # runs that are judged between two checks of the budget
+BATCH = 40  # runs that are judged between two checks of the budget
 
 
 def list_judged_agents(monitor: Monitor, agent: str | None) -> list[str]:
@@ -59,10 +59,10 @@ def judge_labelled_runs(
                 (anchor, records[anchor.id]) for anchor in anchors.list_anchors(tx, agent, question) if anchor.label
             ]
     grades = []
-    for start in range(0, len(frozen), AT_A_TIME):
+    for start in range(0, len(frozen), BATCH):
         if not budget.allows(monitor, "trial"):
             raise CannotMeasure("the daily budget is spent, so the judge was not asked")
-        batch = frozen[start : start + AT_A_TIME]
+        batch = frozen[start : start + BATCH]
         grades += judge_runs(monitor, agent, [thaw(record) for _, record in batch], question)
         advance(len(batch))
         if all(grade.outcome == "ungraded" for grade in grades):

@@ -13,7 +13,7 @@ from coalmine.monitor.project.context import Monitor
 from coalmine.monitor.project.redaction import make_redactor
 from coalmine.store.runs import runs as stored_runs
 
-from .ask import AT_A_TIME, judge_runs
+from .ask import choose_batch_size, judge_runs
 
 
 def index_criteria(monitor: Monitor, cases: Iterable[Case]) -> dict[str | None, Case]:
@@ -39,7 +39,7 @@ def decide_criteria(
         return decided
     told = index_criteria(monitor, monitor.load_cases(agent) if cases is None else cases)
     waiting = [at for at, run in enumerate(runs) if awaits_verdict(run) and run.case_hash in told]
-    step = 100 if monitor.config.daily_budget_usd is None else AT_A_TIME
+    step = choose_batch_size(monitor)
     for start in range(0, len(waiting), step):
         some = waiting[start : start + step]
         if obstacle := _find_obstacle(monitor, agent):

@@ -21,7 +21,7 @@ from coalmine.store.sql import lock_agent
 from coalmine.store.traffic import flow, judge_queue, unassessed
 from coalmine.store.traffic.judge_queue import QueuedRun
 
-from .ask import AT_A_TIME, JudgeAnswer, Subject, ask_judge
+from .ask import JudgeAnswer, Subject, ask_judge, choose_batch_size
 from .case_criteria import index_criteria
 from .questions import list_questions
 
@@ -98,10 +98,8 @@ def _has_captured_messages(run: AgentRun) -> bool:
 
 
 def _list_batch(monitor: Monitor, agent: str) -> list[QueuedRun]:
-    # The budget is checked between batches, so they are small when there is a budget.
-    limit = AT_A_TIME * (4 if monitor.config.daily_budget_usd is None else 1)
     with monitor.store.read() as tx:
-        return judge_queue.list_due(tx, agent, monitor.now(), limit)
+        return judge_queue.list_due(tx, agent, monitor.now(), choose_batch_size(monitor))
 
 
 def _judge(monitor: Monitor, agent: str, entries: Sequence[QueuedRun]) -> bool:

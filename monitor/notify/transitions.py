@@ -64,7 +64,6 @@ def fire(
     cases: Sequence[str] = (),
     cause: Cause = "unknown",
     onset_at: datetime | None = None,
-    at: datetime | None = None,
     notify: bool = True,
 ) -> Alert:
     """Raise an alert that lasts until `resolve`. If it is firing already, only its wording changes."""
@@ -73,7 +72,7 @@ def fire(
     if last and last.state == "firing":
         [alert] = apply_to_alerts(monitor, tx, [last], lambda _: Reword(last.id, summary, details, cases, cause))
         return alert
-    alert = draft(tx, topic, summary, at or monitor.now(), onset_at)
+    alert = draft(tx, topic, summary, monitor.now(), onset_at)
     alert = replace(alert, severity=severity, details=tuple(details), cases=tuple(cases), cause=cause)
     _open(monitor, tx, alert, notify)
     return alert

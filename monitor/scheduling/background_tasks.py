@@ -85,7 +85,7 @@ def react(monitor: Monitor, agent: str) -> None:
     if monitor.config.agents[agent].canary_budget_usd and has_new_reason(monitor, agent):
         with hold_lease(monitor.store, name_canary_task(agent)) as ours:
             if ours and budget.allows(monitor, "rerun") and (trickle := open_trickle(monitor, agent)):
-                trickle.run_check()
+                trickle.run_every_case()
 
 
 def check_cases(monitor: Monitor) -> None:

@@ -45,10 +45,10 @@ def list_scheduled_tasks(monitor: Monitor) -> list[ScheduledTask]:
         ScheduledTask("probe", name_probe(probe), probe.schedule, partial(_run_scheduled_probe, monitor, probe))
         for probe in monitor.config.probes
     ]
-    return probes + [task for agent in monitor.config.agents for task in _list_agent_tasks(monitor, agent)]
+    return probes + [task for agent in monitor.config.agents for task in _list_tasks_of(monitor, agent)]
 
 
-def _list_agent_tasks(monitor: Monitor, agent: str) -> Iterator[ScheduledTask]:
+def _list_tasks_of(monitor: Monitor, agent: str) -> Iterator[ScheduledTask]:
     settings, judge = monitor.config.agents[agent], monitor.config.resolve_judge(agent)
     monitor.load_cases(agent)
     monitor.graders.load(agent)

@@ -25,7 +25,7 @@ from .scheduled_tasks import do_if_due, list_scheduled_tasks
 log = logging.getLogger(__name__)
 
 ALIVE = "coalmine-worker-alive"  # a file in the temporary folder, touched while the database answers
-AT_A_TIME: dict[Queue, int] = {"rounds": 32, "checks": 2, "upkeep": 2}
+NAMED_TASKS_AT_A_TIME: dict[Queue, int] = {"rounds": 32, "checks": 2, "upkeep": 2}
 
 
 def work(monitor: Monitor, canary_jobs: int) -> None:
@@ -37,7 +37,7 @@ def work(monitor: Monitor, canary_jobs: int) -> None:
     do_named = partial(_do_named_task, monitor, _index_tasks(monitor))
     by_queue: dict[Queue, jobs.Taker] = {
         "canaries": jobs.Taker(partial(_run_canaries, monitor), canary_jobs, listens=True),
-        **{queue: jobs.Taker(do_named, at_a_time) for queue, at_a_time in AT_A_TIME.items()},
+        **{queue: jobs.Taker(do_named, at_a_time) for queue, at_a_time in NAMED_TASKS_AT_A_TIME.items()},
         **{task.queue: jobs.Taker(partial(_do_lot, monitor, task), task.at_a_time) for task in AGENT_TASKS},
     }
     takers = {name_queue(monitor, queue): taker for queue, taker in by_queue.items()}

@@ -76,7 +76,6 @@ def list_between(
     since: datetime,
     until: datetime | None = None,
     *,
-    agent: str | None = None,
     origin: Spender | None = None,
     step: int = 86400,
 ) -> list[Spent]:
@@ -90,8 +89,6 @@ def list_between(
     query = query.where(c.hour > int(since.timestamp()) - 3600)
     if until is not None:
         query = query.where(c.hour < until.timestamp())
-    if agent is not None:
-        query = query.where(c.agent == agent)
     if origin is not None:
         query = query.where(c.origin == origin)
     return [

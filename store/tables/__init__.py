@@ -17,6 +17,7 @@ from sqlmodel import SQLModel
 # SQLite numbers rows itself only in a column that is spelt INTEGER, which is 64 bits wide there.
 ROW_NUMBER = BigInteger().with_variant(Integer(), "sqlite")
 DOCUMENT = JSON(none_as_null=True)
+LARGE_ROWS = {"info": {"has_large_rows": True}}  # the options of a table whose rows hold bytes or texts of any length
 
 
 class Row(SQLModel):

@@ -6,13 +6,14 @@ from typing import Any
 from sqlalchemy import Column, Index
 from sqlmodel import Field
 
-from . import DOCUMENT, ROW_NUMBER, Row, get_table
+from . import DOCUMENT, LARGE_ROWS, ROW_NUMBER, Row, get_table
 
 
 class AnchorRow(Row, table=True):
     """One anchor. It has its own copy of the run, which retention does not remove."""
 
     __tablename__ = "anchors"
+    __table_args__ = (LARGE_ROWS,)
 
     agent: str = Field(primary_key=True)
     question: str = Field(primary_key=True)  # the name of the grade that the judge gives it

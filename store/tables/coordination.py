@@ -5,13 +5,14 @@ from typing import Any
 
 from sqlmodel import Field
 
-from . import DOCUMENT, Row, get_table
+from . import DOCUMENT, LARGE_ROWS, Row, get_table
 
 
 class CheckpointRow(Row, table=True):
     """One small value that is kept under a key."""
 
     __tablename__ = "checkpoints"
+    __table_args__ = (LARGE_ROWS,)
 
     key: str = Field(primary_key=True)
     value: dict[str, Any] = Field(sa_type=DOCUMENT)

@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import BigInteger, Column, Connection, ForeignKey, Index, UniqueConstraint, event, text
 from sqlmodel import Field
 
-from . import DOCUMENT, ROW_NUMBER, Row, get_table
+from . import DOCUMENT, LARGE_ROWS, ROW_NUMBER, Row, get_table
 from .rollups import add_totals_columns
 
 
@@ -83,7 +83,7 @@ class RunContentsRow(Row, table=True):
     """Everything that holds users' and agents' words, apart from the figures, so that retention can drop it."""
 
     __tablename__ = "run_contents"
-    __table_args__ = (Index("run_contents_by_time", "started_at"),)
+    __table_args__ = (Index("run_contents_by_time", "started_at"), LARGE_ROWS)
 
     run: int = Field(sa_column=Column(ROW_NUMBER, ForeignKey("runs.pk"), primary_key=True, autoincrement=False))
     started_at: datetime  # so that retention need not look at the runs that it has already emptied

@@ -5,7 +5,7 @@ from datetime import datetime
 from sqlalchemy import BigInteger, Column, Index, UniqueConstraint
 from sqlmodel import Field
 
-from . import ROW_NUMBER, Row, get_table
+from . import LARGE_ROWS, ROW_NUMBER, Row, get_table
 
 
 class TraceRow(Row, table=True):
@@ -34,7 +34,7 @@ class TracePartRow(Row, table=True):
     """The pieces of one trace that came in one request."""
 
     __tablename__ = "trace_parts"
-    __table_args__ = (Index("trace_parts_by_trace", "trace"),)
+    __table_args__ = (Index("trace_parts_by_trace", "trace"), LARGE_ROWS)
 
     pk: int = Field(sa_column=Column(ROW_NUMBER, primary_key=True))
     trace: int = Field(sa_type=BigInteger)
@@ -64,7 +64,7 @@ class JudgeQueueRow(Row, table=True):
     round_id: str
     grade: str  # the name that the verdict gets
     queued_at: datetime
-    retry_at: datetime | None
+    retry_at: datetime | None  # it is not due before; a review may have to wait for its first attempt too
     attempts: int
 
 

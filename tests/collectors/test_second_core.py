@@ -1,9 +1,9 @@
 import os
-import signal
 import subprocess
 import sys
+import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 
@@ -49,10 +49,24 @@ def test_what_the_work_prints_does_not_spoil_its_answer(core):
     assert core.call(os.getpid) == other
 
 
-def test_after_a_kill_the_call_is_made_here_and_the_next_in_a_new_process(core):
-    os.kill(killed := core.call(os.getpid), signal.SIGKILL)
-    assert core.call(os.getpid) == os.getpid()
+def test_a_call_whose_process_dies_is_made_here_and_the_next_in_a_new_process(core):
+    killed = core.call(os.getpid)
+    assert core.call(partial(eval, f"__import__('os').getpid() == {os.getpid()} or __import__('os')._exit(1)"))
     assert core.call(os.getpid) not in (killed, os.getpid())
+
+
+def test_only_calls_in_close_succession_leave_this_process(core, monkeypatch):
+    assert [core.call_if_frequent(os.getpid) == os.getpid() for _ in range(2)] == [True, False]
+    monkeypatch.setattr(second_core, "FREQUENT_SECONDS", 0)
+    assert core.call_if_frequent(os.getpid) == os.getpid()
+
+
+def test_a_shutdown_ends_the_call_and_its_process(core):
+    other, stopping = core.call(os.getpid), threading.Event()
+    threading.Timer(0.05, stopping.set).start()
+    with pytest.raises(CancelledError):
+        core.call(partial(time.sleep, 600), stopping)
+    assert has_ended(other)
 
 
 def test_a_long_call_does_not_hold_up_the_others(core, monkeypatch):
@@ -73,7 +87,7 @@ def test_the_process_ends_when_it_is_idle():
     with closing(SecondCore(idle_seconds=0.05)) as core:
         other = core.call(os.getpid)
         assert wait_for(lambda: has_ended(other), "the idle process to end")
-        assert core.call(partial(int, "7")) == 7
+        assert core.call(os.getpid) != other
 
 
 def test_the_process_ends_quietly_when_its_parent_is_killed():

@@ -3,7 +3,7 @@ from sqlalchemy import inspect, select
 
 from coalmine.store.many_rows import POSTGRES_ROWS, SQLITE_ROWS
 from coalmine.store.sql import insert_rows, upsert
-from coalmine.store.tables.coordination import checkpoints
+from coalmine.store.tables.inbox import early_feedback
 from coalmine.store.tables.rollups import counters
 
 
@@ -29,11 +29,12 @@ def test_a_number_comes_back_exactly(store, value):
 
 
 @pytest.mark.parametrize("text", ['"}]; --', "\\u0000 \\", "%(rows)s ? $1", "é\n🙂", "null", ""])
-def test_text_stays_text_in_a_column_and_in_a_document(store, text):
-    rows = [{"key": text, "value": {text: [text, None, "\0"]}}, {"key": "other", "value": text}]
+def test_text_stays_text_in_a_column_and_in_a_document(store, text, clock):
+    same = {"agent": text, "scores": {text: [text, None, "\0"]}, "label": None, "arrived_at": clock()}
+    rows = [same | {"run_id": "a", "remarks": text}, same | {"run_id": "b", "remarks": None}]
     with store.write() as tx:
-        insert_rows(tx, checkpoints, rows)
-        assert dict(tx.execute(select(checkpoints)).all()) == {row["key"]: row["value"] for row in rows}
+        insert_rows(tx, early_feedback, rows)
+        assert list(map(dict, tx.execute(select(early_feedback).order_by("run_id")).mappings())) == rows
 
 
 def test_runs_without_a_user_are_left_out_of_the_index_of_users(store):

@@ -7,8 +7,9 @@ from pydantic import ConfigDict, Field
 
 from coalmine.app.server.answers import REFUSALS, AnswerJson, answer
 from coalmine.app.server.parameters import Storable, TheMonitor
+from coalmine.collectors.files.json_values import MAX_NAME
 from coalmine.evals.experiments.deploy_ruling import DeployVerdict
-from coalmine.monitor.experiments.deploys import LONGEST_NAME, read_deploy, record_deploy
+from coalmine.monitor.experiments.deploys import read_deploy, record_deploy
 
 router = APIRouter(prefix="/api/v1", responses=REFUSALS)
 
@@ -16,10 +17,10 @@ router = APIRouter(prefix="/api/v1", responses=REFUSALS)
 class NewDeployJson(AnswerJson):
     model_config = ConfigDict(extra="forbid")
 
-    agent: Storable | None = Field(default=None, max_length=LONGEST_NAME)
+    agent: Storable | None = Field(default=None, max_length=MAX_NAME)
     """It may be left out if there is only one."""
-    commit: str | None = Field(default=None, max_length=LONGEST_NAME)
-    release: str | None = Field(default=None, max_length=LONGEST_NAME)
+    commit: str | None = Field(default=None, max_length=MAX_NAME)
+    release: str | None = Field(default=None, max_length=MAX_NAME)
 
 
 class DeployJson(AnswerJson):

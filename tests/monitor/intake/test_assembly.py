@@ -1,12 +1,15 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 from due_work import assemble
 from spans import asks, chat, export, returns, says, span, tool, user
 from traffic import NOW, after, booking, counts, raised, send, stored
 
+from coalmine.collectors import second_core
 from coalmine.collectors.agents.marks import TRACE_PREFIX
+from coalmine.collectors.traces import otlp
 from coalmine.monitor.intake import assembly
 from coalmine.monitor.intake import spans as span_intake
 from coalmine.monitor.intake.retention import prune
@@ -238,6 +241,20 @@ def test_a_trace_without_end_and_a_backlog_are_refused(make_monitor, monkeypatch
         send(monitor, *booking(3))
     assert len(after(monitor, 0)) == 2
     assert send(monitor, *booking(3)).stored == 6
+
+
+def test_large_exports_in_a_row_are_read_on_the_second_core_and_give_the_same_runs(make_monitor, monkeypatch):
+    monitor = make_monitor(redact={"patterns": ["Denver"]})
+    request = "I am jane@example.com, in Denver. " + "Please hurry. " * 3000
+    monkeypatch.setattr(second_core, "FREQUENT_SECONDS", 600)
+    with closing(second_core.SecondCore()) as core:
+        monkeypatch.setattr(span_intake, "_SECOND_CORE", core)
+        send(monitor, *booking(1, request=request))
+        monkeypatch.setattr(otlp, "_pack_records", None)  # so that this process cannot read the next
+        assert send(monitor, *booking(2, request=request)).stored == 6
+    here, there = after(monitor, 5)
+    assert (here.input, here.tool_calls, here.grades) == (there.input, there.tool_calls, there.grades)
+    assert ("jane" in there.input, "Denver" in there.input) == (False, False)
 
 
 def test_two_monitors_on_one_database_make_each_run_once(make_monitor, database, clock):
