@@ -179,13 +179,25 @@ class Watch:
         suspects = tuple(sorted(self.detector.find_blamed_keys())) if is_canary and self._has_budget else ()
         return Decision(changes, self._choose_reruns(firing, doubt), firing, self._is_alarming(down), doubt, suspects)
 
-    def accept(self, rule: Rule, name: str, since: datetime | None = None, until: datetime | None = None) -> None:
+    def accept(
+        self,
+        rule: Rule,
+        name: str,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        keys: Sequence[str] = (),
+    ) -> None:
         """Take the present level as normal. A plain limit stays quiet until it is kept and then broken again.
 
-        `name` is the metric or, for a rollout, the version. The times are as in `Detector.accept`.
+        `name` is the metric or, for a rollout, the version. The times are as in `Detector.accept`. For canaries, a
+        rollout is a deploy's test, of which the watch has no fall to keep: it learns those `keys` afresh, or else all.
         """
         if rule == "drift":
             self.detector.accept(name, since, until)
+        elif rule == "rollout" and self.stream == "canary":
+            moved = [each.name for each in self.detector.metrics if each.of_failures or each.grader]
+            at = datetime.fromtimestamp(self._state.fired_at, UTC)
+            self.detector.forget(at, dict.fromkeys(keys or self._state.edits.absent, moved))
         elif rule == "rollout":
             self._state.rollouts.accept(name)
         elif rule == "outage":

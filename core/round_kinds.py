@@ -2,9 +2,10 @@
 
 from typing import Literal, get_args
 
-# "in-turn": the next cases of a cycle, which runs each once. Only these count in charts and rates.
+# "in-turn": the next cases of a cycle, which runs each once. They count in charts and rates.
 # "chosen": a scheduled round of the cases that tell most.
-# "burst": further runs that had a reason, such as a suspicion or a deploy.
+# "burst": further runs that had a reason, such as a suspicion or a deploy. Only a deploy's first try of each case
+#   counts in charts and rates.
 RoundKind = Literal["in-turn", "chosen", "burst"]
 
 

@@ -21,6 +21,7 @@ from sqlalchemy import (
     Integer,
     Numeric,
     String,
+    Table,
     bindparam,
     cast,
     column,
@@ -41,7 +42,7 @@ def write_rows(tx: Connection, statement: Insert, rows: Rows) -> None:
         return
     if tx.dialect.name == "sqlite":
         _write_in_groups(tx, statement, rows)
-    elif statement.table.info.get("has_large_rows"):
+    elif isinstance(table := statement.table, Table) and table.info.get("has_large_rows"):
         _write_one_by_one(tx, statement, rows)
     else:
         _write_as_json(tx, statement, rows)

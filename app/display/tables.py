@@ -107,7 +107,8 @@ def _explain_state(state: CaseCondition, zone: tzinfo) -> str:
     facts = []
     if state.broken_since:
         passes, trials = state.since_break
-        facts.append(f"since {format_clock(state.broken_since, zone)}; {passes:,} of its last {trials:,} runs passed")
+        facts.append(f"since {format_clock(state.broken_since, zone)}")
+        facts += [f"{passes:,} of its last {trials:,} runs passed"] if trials else []  # it may have had only re-runs
     return "; ".join([*facts, "an alert is firing"] if state.is_in_alert else facts)
 
 

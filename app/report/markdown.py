@@ -32,7 +32,7 @@ def _write_blocks(report: Document) -> Iterator[str]:
             yield _write_table(table) if table.values else table.empty
     yield (
         "In brackets, “90% to 98%” is the interval in which the true value very probably lies, and n is the number of "
-        "runs. Re-runs are left out, because they repeat the cases that look bad."
+        "runs. Re-runs are left out, because they repeat chosen cases, such as those that look bad."
     )
 
 

@@ -46,6 +46,7 @@ class Wave(NamedTuple):
 
     task_ids: list[str]
     is_retry: bool = False
+    is_first_tries: bool = False  # no result had a say in choosing them, so they count in charts and rates
 
 
 class Ruling(NamedTuple):
@@ -81,7 +82,7 @@ class DeployTest:
     def plan_wave(self, rng: np.random.Generator) -> Wave:
         """Return the runs to make while the verdict is pending."""
         if untried := [task_id for task_id in self._menu.list_by_worth() if not self._tries[task_id]]:
-            return Wave(untried)
+            return Wave(untried, is_first_tries=True)
         doubtful = [task_id for task_id, left in self._count_tries_left().items() for _ in range(min(left, 2))]
         if again := doubtful + [task_id for task_id in self._unseen if self._tries[task_id] < TRIES_TO_GRADE]:
             return Wave(again[: self._runs_left], is_retry=True)

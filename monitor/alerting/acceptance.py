@@ -106,8 +106,9 @@ def _accept_in_watch(monitor: Monitor, tx: Tx, alert: Alert) -> None:
     others = [each.fired_at for each in alerts.list_alerts(tx, alert.agent, firing=True) if each.topic == alert.topic]
     since = alert.fired_at if min(others) < alert.fired_at else None
     until = min((at for at in others if at > alert.fired_at), default=None)
-    watch.accept(alert.rule, name, since, until)
-    progress.accepted.append(watches.Accepted(progress.last.get(stream, 0), stream, alert.rule, name, since, until))
+    what = alert.rule, name, since, until, watches.list_cases_broken_by_deploy(alert)
+    watch.accept(*what)
+    progress.accepted.append(watches.Accepted(progress.last.get(stream, 0), stream, *what))
     watches.save(tx, alert.agent, progress, [watch])
 
 

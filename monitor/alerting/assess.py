@@ -120,7 +120,7 @@ def _accept_again(progress: watches.Progress, portion: Portion, watch: Watch) ->
     previous = progress.last.get(portion.stream, 0)
     for each in progress.accepted:
         if each.stream == portion.stream and previous < each.after <= portion.at.timestamp():
-            watch.accept(each.rule, each.name, each.since, each.until)
+            watch.accept(each.rule, each.name, each.since, each.until, each.keys)
 
 
 def _note_progress(progress: watches.Progress, portion: Portion, values: RoundValues, settings: AgentConfig) -> None:

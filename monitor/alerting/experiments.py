@@ -3,6 +3,7 @@
 from datetime import datetime
 
 from coalmine.alerts.alert import Alert, Explanation
+from coalmine.alerts.cause.explanation import SUSPECTS
 from coalmine.alerts.confirmation import Confirmation
 from coalmine.alerts.incident import Incident
 from coalmine.core.words import format_time, quote
@@ -29,7 +30,8 @@ def explain_with_experiments(monitor: Monitor, tx: Tx, incident: Incident, at: d
 
 def blame_deploy(alert: Alert) -> Explanation:
     """Return the explanation of an alert that a deploy's test raised."""
-    headline = f"Likely cause: the deploy of {quote(alert.subject)} at {format_time(alert.onset_at)}."
+    deploy = f"the deploy of {quote(alert.subject)} at {format_time(alert.onset_at)}"
+    headline = f"Likeliest cause: {SUSPECTS['commit']}: {deploy}."
     return Explanation(
         "commit", headline, ("the cases were tested right after it, and did worse",), suspect=alert.subject
     )

@@ -10,7 +10,7 @@ from coalmine.core.grade import JUDGE, NOT_DETERMINISTIC
 from coalmine.core.metrics import SCORE_PREFIX, find_metric
 from coalmine.core.run import AgentRun
 from coalmine.core.words import format_count, quote
-from coalmine.evals.failures.faults import quote_first_fault
+from coalmine.evals.failures.faults import find_first_fault, quote_first_fault
 from coalmine.evals.failures.listing import CountedKind, choose_grown
 from coalmine.store.database import Tx
 from coalmine.store.runs import failure_counts, failure_lists, runs
@@ -90,6 +90,13 @@ def add_growth(tx: Tx, alert: Alert, assessed: Iterable[AgentRun]) -> Alert:
         run_id = growth.listed.run_ids[largest.id] or run_id
     alert = _quote_run(alert, runs.get(tx, alert.agent, run_id), largest.grader)
     return replace(alert, details=(*alert.details, *growth.write_lines()))
+
+
+def add_example(tx: Tx, alert: Alert) -> Alert:
+    """Return the alert with the first fault of the run that it names among its details."""
+    run = runs.get(tx, alert.agent, alert.run_id or "")
+    fault = run and find_first_fault(run)
+    return _quote_run(alert, run, fault.grader) if fault else alert
 
 
 def _quote_run(alert: Alert, run: AgentRun | None, grader: str) -> Alert:

@@ -31,6 +31,7 @@ class Accepted(NamedTuple):
     name: str
     since: datetime | None = None
     until: datetime | None = None
+    keys: tuple[str, ...] = ()
 
 
 @dataclass
@@ -130,6 +131,11 @@ def is_watched_by(alert: Alert, stream: Stream) -> bool:
 def is_from_deploy(alert: Alert) -> bool:
     """Say whether a deploy's test raised the alert. A watch finds a bad rollout only in traffic."""
     return (alert.source, alert.rule) == ("canary", "rollout")
+
+
+def list_cases_broken_by_deploy(alert: Alert) -> tuple[str, ...]:
+    """Return the cases that failed every run of a deploy's test. An alert about the whole suite has none."""
+    return alert.cases if is_from_deploy(alert) and alert.after == 0 else ()
 
 
 def collect_values(

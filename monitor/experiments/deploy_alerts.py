@@ -7,6 +7,7 @@ from coalmine.alerts.lifecycle import Announce, Fire, Join
 from coalmine.core.words import quote, shorten_version
 from coalmine.evals.experiments.deploy_ruling import MOST_RUNS, USUAL_RUNS, DeployRun, DeployTest, Ruling
 from coalmine.monitor.alerting.experiments import blame_deploy, explain_with_experiments
+from coalmine.monitor.alerting.failures import add_example
 from coalmine.monitor.alerting.watches import is_from_deploy
 from coalmine.monitor.canaries.menus import is_about_failures, read_menu
 from coalmine.monitor.notify import transitions
@@ -39,6 +40,7 @@ def raise_regression(monitor: Monitor, tx: Tx, deploy: Deploy, ruling: Ruling, r
         cases=tuple(ruling.cases),
         run_id=run_id,
     )
+    alert = add_example(tx, alert)
     if during_test := [each for each in troubles if each not in earlier]:  # the watch was first
         incident = transitions.apply(monitor, tx, during_test[0].incident_id, Join([alert]))
         transitions.tell_result(

@@ -123,7 +123,9 @@ class _Examination:
             return
         wave = test.plan_wave(np.random.default_rng([deploy.waves, int(deploy.at.timestamp())]))
         if self._is_server and (self._missed or not self._results):
-            wave = wave._replace(task_ids=wave.task_ids[:1])  # one run is enough to see whether it has arrived
+            wave = Wave(wave.task_ids[:1], wave.is_retry)  # one run is enough to see whether it has arrived
+        elif wave.is_first_tries and len(self._results) == 1:  # that run is in no chart, so its case runs again
+            wave = wave._replace(task_ids=self._menu.list_by_worth())
         if lack := self._pay(wave):
             self._save(test.rule(stopped_by=lack))
         else:
@@ -135,7 +137,7 @@ class _Examination:
         spare = reserve.read_spare_usd(monitor, self._agent)
         most_usd = None if spare is None else spare + self._menu.price(wave.task_ids)
         earlier = self._read_wave(deploy.waves, wave.is_retry)
-        measure_round(monitor, self._agent, round_id, wave.task_ids, rerun=True, most_usd=most_usd)
+        measure_round(monitor, self._agent, round_id, wave.task_ids, rerun=not wave.is_first_tries, most_usd=most_usd)
         made = self._read_wave(deploy.waves, wave.is_retry)
         reserve.settle(monitor, self._agent, self._menu.prices, made[len(earlier) :])
         if not monitor.stopping.is_set():
@@ -165,7 +167,8 @@ class _Examination:
         if reserve.withdraw(self._monitor, self._agent, usd):
             return None
         spare = format_dollars(reserve.read_spare_usd(self._monitor, self._agent) or 0)
-        return f"the next runs cost {format_dollars(usd)}, and the reserve of canary_budget_usd can spare {spare}"
+        cost = f"{'cost' if self._menu.is_priced else 'have no known cost and count as'} {format_dollars(usd)}"
+        return f"the next runs {cost}, and the reserve of canary_budget_usd can spare {spare}"
 
     def _save(self, ruling: Ruling) -> None:
         """Store a ruling and its page together, unless a later deploy has taken this one's place."""

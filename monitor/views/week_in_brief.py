@@ -63,7 +63,7 @@ def summarise_week(seen: Week, write_time: Callable[[datetime], str] = format_ti
         now, before = (_format_spending(rows) for rows in (seen.spent, seen.spent_before))
         yield f"Monitoring cost {now}, after {before} the week before."
     if reruns := sum(each.reruns for each in seen.sources):
-        yield f"The figures on runs leave out {format_count(reruns, 're-run')}, which repeat cases that look bad."
+        yield f"The figures on runs leave out {format_count(reruns, 're-run')}, which repeat chosen cases."
 
 
 def describe_changes(seen: SourceWeek) -> str:

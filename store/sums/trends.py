@@ -67,7 +67,7 @@ def sum_groups(
     """Return the totals for each combination of the labels in `by`, in order of first appearance.
 
     With `step`, a whole number of hours in seconds, also for each such period. Re-runs are left out unless asked for:
-    they repeat the cases that look bad, which would bias every rate.
+    they repeat chosen cases, which would bias every rate.
     """
     c = select_rollups(tx, scope, step, only if reruns else {**only, "rerun": False})
     keys = [c.item if name == "case_key" else c[name] for name in by] + select_period(c, step)

@@ -43,4 +43,6 @@ def deploy(
         say(f"Deploy {found['id']} is marked. `coalmine serve` tests it, or add --wait to get the verdict here.")
     else:
         say(f"Deploy {found['id']}: {found['verdict']}. After {found['runs']} runs: {found['reason']}.")
+        if found.get("alert_id"):
+            say(f"It has raised the alert {found['alert_id']}.")
     raise typer.Exit(_EXIT_CODES.get(found["verdict"], 3) if wait else 0)

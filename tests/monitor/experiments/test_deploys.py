@@ -16,6 +16,9 @@ from coalmine.monitor.alerting.actions import accept
 from coalmine.monitor.canaries.round import run_round
 from coalmine.monitor.experiments.deploy_follow_ups import follow_deploys
 from coalmine.monitor.experiments.deploys import read_deploy, record_deploy, run_due_test
+from coalmine.monitor.views.failures import list_failures
+from coalmine.monitor.views.gauges import GaugeReader
+from coalmine.monitor.views.status import read_status
 from coalmine.monitor.views.timeline import read_timeline
 from coalmine.monitor.views.view import make_view
 
@@ -58,6 +61,30 @@ def test_a_bad_deploy_pages_once_by_name_until_a_good_one(site, database):
     timeline = read_timeline(monitor, view)
     assert [each.release for each in timeline.deploys] == ["v1", "v2", "v3", "v4"]
     assert [mark.name for mark in timeline.marks if mark.kind == "commit"] == ["v1", "v2", "v3", "v4"]
+
+
+def test_the_views_and_the_page_show_what_a_bad_deploy_broke(site):
+    monitor, world = site()
+    world.rates[3] = 0
+    deploy(monitor, "v2")
+    [listed] = list_failures(monitor, None, "canary", None)
+    [canary] = read_status(monitor).agents[0].sources
+    assert (listed.failed, canary.metrics[0].last, canary.metrics[0].n) == (1, 11 / 12, 12)
+    scores = GaugeReader(monitor).read().case_scores
+    assert [task_id for (_, task_id), score in scores.items() if score < 1] == list(list_pages(monitor)[0].lead.cases)
+    assert list_pages(monitor)[0].lead.details[0].startswith("For example, case-3 failed answer: ")
+
+
+def test_an_accepted_broken_case_pages_no_more_and_the_others_keep_their_baseline(site):
+    monitor, world = site()
+    world.rates[3] = 0
+    accept(monitor, deploy(monitor, "v2").alert_id)
+    assert deploy(monitor, "v3").verdict == "ok"
+    world.serve(monitor, 12)
+    assert len(list_pages(monitor)) == 1
+    world.rates[5] = 0
+    world.serve(monitor, 8)
+    assert [page.lead.cases for page in list_pages(monitor) if page.state == "firing"] == [("case-5",)]
 
 
 def test_the_page_shortens_a_whole_hash_and_the_answer_keeps_it(site):
