@@ -19,6 +19,7 @@ from coalmine.core.retry_after import parse_retry_after
 from .agents.marks import VARIABLE
 from .records import parse_record, to_record
 
+_CONNECTIONS = {"http": http.client.HTTPConnection, "https": http.client.HTTPSConnection}
 _PATH = "/api/v1/runs"
 _MAX_WAITING_BYTES = 32 * 2**20
 _BATCH_BYTES = 2**20
@@ -142,6 +143,9 @@ class Client:
 
     def _send(self, batch: list[bytes]) -> float | None:
         """Send a batch. Return the fewest seconds to wait before trying again, or None if it needs no other try."""
+        if str(self._url).strip().partition("://")[0].lower() not in _CONNECTIONS:
+            self._drop(len(batch), "the URL must begin with http:// or https://")
+            return None
         try:
             status, retry_after, answer = self._post(b"".join(batch))
         except (OSError, http.client.HTTPException) as error:
@@ -162,7 +166,7 @@ class Client:
 
     def _post(self, body: bytes) -> tuple[int, str | None, bytes]:
         url = urlsplit(self._url)
-        connect = {"http": http.client.HTTPConnection, "https": http.client.HTTPSConnection}[url.scheme]
+        connect = _CONNECTIONS[url.scheme]
         headers = {"Content-Type": "application/x-ndjson"}
         if self._token:
             headers["Authorization"] = f"Bearer {self._token}"

@@ -48,15 +48,16 @@ class CanaryPlan:
     runs: int  # the stored ones that it rests on
     untelling: Sequence[str] = ()
     notes: Sequence[str] = ()
+    is_rough: bool = False  # most cases have too few runs for a baseline
 
     @property
     def summary(self) -> str:
         """The plan in one line."""
         if self.hours_to_page is None:
             return "How soon a drop would page is not known yet: most cases have no graded canary run."
-        price = "At an unknown cost" if self.usd_per_day is None else f"At {format_dollars(self.usd_per_day)} a day"
+        price = "At its present pace" if self.usd_per_day is None else f"At {format_dollars(self.usd_per_day)} a day"
         times = (f"{WORDS[harm]} {describe_wait(self.hours_to_page[harm])}" for harm in IN_SUMMARY)
-        return f"{price}, {' and '.join(times)}."
+        return f"{price}, {' and '.join(times)}." + " That is a rough guess from few runs." * self.is_rough
 
     def to_json(self) -> dict[str, Any]:
         """Return the plan as plain values."""
@@ -70,6 +71,7 @@ class PlanSummary:
     text: str
     at: datetime
     made_for: str  # a hash of the settings and the cases
+    rough_at: int | None = None  # of a rough plan: the revision of the agent's watches, since any round may change it
 
 
 SUMMARY = Checkpoint("plan {}", PlanSummary)
@@ -106,16 +108,17 @@ def make_plan(
         advice = f"Import history, or make one round with `coalmine run`{price}."
         return CanaryPlan(agent, cost, None, sum(counts), notes=[advice])
     with monitor.store.read() as tx:
-        streams = list(watches.read_progress(tx, agent).last)
+        progress = watches.read_progress(tx, agent)
     efforts = {harm: EFFORT[harm] * effort for harm in harms}
-    work = partial(time_pages, settings, menu, monitor.config.false_pages_per_year, streams, efforts)
+    work = partial(time_pages, settings, menu, monitor.config.false_pages_per_year, list(progress.last), efforts)
     hours = core.call(work, monitor.stopping) if core else work()
-    plan = CanaryPlan(
-        agent, cost, hours, sum(counts), menu.list_untelling(), _list_notes(monitor, settings, menu, cost)
-    )
+    notes = _list_notes(monitor, settings, menu, cost)
+    plan = CanaryPlan(agent, cost, hours, sum(counts), menu.list_untelling(), notes, median_low(counts) < WARM)
     if usd is None:
+        rough_at = progress.revision if plan.is_rough else None
+        kept = PlanSummary(plan.summary, monitor.now(), _hash_settings(monitor, agent), rough_at)
         with suppress(StoreUnavailable), monitor.store.write() as tx:  # `status` has to work on a full disk
-            SUMMARY.put(tx, agent, value=PlanSummary(plan.summary, monitor.now(), _hash_settings(monitor, agent)))
+            SUMMARY.put(tx, agent, value=kept)
     return plan
 
 
@@ -128,17 +131,19 @@ def read_summary(monitor: Monitor, agent: str) -> str | None:
 
 def summarise(monitor: Monitor, agent: str) -> str:
     """Return the line of the agent's plan, and work it out first if need be. That can take a few seconds."""
-    return read_summary(monitor, agent) or make_plan(monitor, agent, harms=IN_SUMMARY).summary
+    with monitor.store.read() as tx:
+        kept = SUMMARY.get(tx, agent)
+    if kept and not _is_due(monitor, agent, kept):
+        return kept.text
+    return make_plan(monitor, agent, harms=IN_SUMMARY).summary
 
 
 def refresh_summary(monitor: Monitor) -> None:
-    """Work out again one line that is missing or a day old. All at once, a fleet's would take a core for minutes."""
-    for agent in list_planned_agents(monitor):
-        if monitor.stopping.is_set():
-            return
-        with monitor.store.read() as tx:
-            kept = SUMMARY.get(tx, agent)
-        if _is_current(monitor, agent, kept, SUMMARY_LASTS):
+    """Work out again the line that is longest due. All at once, a fleet's would take a core for minutes."""
+    with monitor.store.read() as tx:
+        lines = {agent: SUMMARY.get(tx, agent) for agent in list_planned_agents(monitor)}
+    for agent, kept in sorted(lines.items(), key=lambda line: line[1].at.timestamp() if line[1] else 0):
+        if monitor.stopping.is_set() or (kept and not _is_due(monitor, agent, kept)):
             continue
         # In this process, the seconds of computing would hold up all other work.
         with closing(SecondCore(niceness=10)) as core, suppress(CancelledError):
@@ -146,8 +151,14 @@ def refresh_summary(monitor: Monitor) -> None:
                 return
 
 
-def _is_current(monitor: Monitor, agent: str, kept: PlanSummary | None, lasts: timedelta) -> bool:
-    return kept is not None and monitor.now() - kept.at < lasts and kept.made_for == _hash_settings(monitor, agent)
+def _is_due(monitor: Monitor, agent: str, kept: PlanSummary) -> bool:
+    with monitor.store.read() as tx:
+        has_learned = kept.rough_at is not None and kept.rough_at != watches.read_progress(tx, agent).revision
+    return has_learned or not _is_current(monitor, agent, kept, SUMMARY_LASTS)
+
+
+def _is_current(monitor: Monitor, agent: str, kept: PlanSummary, lasts: timedelta) -> bool:
+    return monitor.now() - kept.at < lasts and kept.made_for == _hash_settings(monitor, agent)
 
 
 def _hash_settings(monitor: Monitor, agent: str) -> str:

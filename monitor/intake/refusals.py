@@ -25,7 +25,8 @@ def report_unknown_agents(monitor: Monitor, tx: Tx, names: Iterable[str]) -> Non
     alerts.lock(tx)
     told = {alert.subject for alert in alerts.list_alerts(tx, "", firing=True) if alert.metric == UNKNOWN_AGENT}
     fresh = [name for name in wanted if name not in told][: max(0, MOST_UNKNOWN_AGENTS - len(told))]
-    advice = f"Have the sender set `agent` to one of {quote(', '.join(monitor.config.agents))}, or add it to `agents`."
+    known = monitor.config.only_agent or f"one of {', '.join(monitor.config.agents)}"
+    advice = f"Have the sender set `agent` to {quote(known)}, or add its name to `agents`."
     for name in [*told.intersection(wanted), *fresh]:
         summary = f"Runs of {name!r} are refused, because no agent has that name"
         if not name:

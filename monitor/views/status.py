@@ -19,7 +19,7 @@ from coalmine.monitor.project.context import Monitor
 from coalmine.monitor.providers.probes import ProbeStatus, read_probe_statuses
 from coalmine.store.alerting import alerts
 from coalmine.store.database import Tx
-from coalmine.store.runs import activity, rounds
+from coalmine.store.runs import activity, case_history, rounds
 from coalmine.store.traffic.flow import Flow, read_flow
 
 from .cycles import list_last_cycle
@@ -127,10 +127,12 @@ def _read_agent_status(monitor: Monitor, name: str, firing: list[Alert]) -> Agen
             for source in ("canary", "traffic")
             if source in expected or rounds.find_latest(tx, name, source)
         ]
+        remarks = [_mention_critical_failures(monitor, tx, name), _mention_open_traffic(monitor, tx, name, sources)]
         counts = read_flow(tx, name)
         allowed = reserve.make_budget(settings) if expected else None
         kept = reserve.read_account(tx, name, allowed, monitor.now()).purse.reserve if allowed else None
     state, note = _decide_state(monitor, name, sources, firing)
+    note = " ".join(filter(None, [note, *(remarks if state != "firing" else ())]))
     judge = read_judge_health(monitor, name) if monitor.config.resolve_judge(name) else None
     return AgentStatus(
         name, state, note, sources, judge, counts if any(counts) else None, read_summary(monitor, name), kept
@@ -162,6 +164,26 @@ def _decide_state(monitor: Monitor, name: str, sources: list[SourceStatus], firi
         notes.append(("learning", "No runs yet. Send traffic, import history, or give the agent cases to run."))
     state: State = notes[0][0] if notes else "healthy"
     return state, " ".join(note for _, note in notes)
+
+
+def _mention_critical_failures(monitor: Monitor, tx: Tx, agent: str) -> str:
+    """Name the critical cases that failed their last run. One failure pages nobody, but it must not go unsaid."""
+    cases = monitor.load_cases(agent)
+    critical = {case.task_id for case in cases if case.critical}
+    last_runs = case_history.list_last_cycle(tx, agent, {case.task_id for case in cases}) if critical else []
+    failed = sorted(str(run.task_id) for run in last_runs if run.task_id in critical and run.passed is False)
+    names = ", ".join(map(words.quote, failed[: words.MOST_NAMED]))
+    return f"{words.format_count(len(failed), 'critical case')} failed the last time: {names}." if failed else ""
+
+
+def _mention_open_traffic(monitor: Monitor, tx: Tx, agent: str, sources: list[SourceStatus]) -> str:
+    """Say why traffic that has arrived shows no figures yet."""
+    is_blank = any(each.source == "traffic" and not any(metric.n for metric in each.metrics) for each in sources)
+    latest = rounds.find_latest(tx, agent, "traffic") if is_blank else None
+    if latest is None or latest.closes_at <= monitor.now():
+        return ""
+    runs, closes = words.format_count(latest.totals.runs, "run"), words.format_time(latest.closes_at)
+    return f"The traffic's open round has {runs}, which will count when it closes at {closes}."
 
 
 def _describe_learning(monitor: Monitor, agent: str, rounds_left: int) -> str:

@@ -74,6 +74,7 @@ def test_nothing_is_raised_and_every_loss_is_counted(server, caplog):
         assert client.flush(120)
         assert client.dropped == 1
     assert "401" in caplog.text
+    assert "must begin with http://" in caplog.text
 
 
 def test_the_queue_is_bounded_and_drains_when_the_server_is_back(server, monkeypatch):

@@ -7,7 +7,7 @@ from rough_plans import plan_roughly
 from coalmine.core.errors import InputError
 from coalmine.monitor.alerting.stale import check_staleness
 from coalmine.monitor.canaries.gate import run_gate, save_baseline
-from coalmine.monitor.canaries.plan import make_plan, read_summary, refresh_summary
+from coalmine.monitor.canaries.plan import make_plan, read_summary, refresh_summary, summarise
 from coalmine.monitor.canaries.round import run_round
 from coalmine.monitor.views.gauges import GaugeReader
 from coalmine.monitor.views.status import read_status
@@ -148,6 +148,16 @@ def test_more_money_buys_an_earlier_page_and_the_summary_is_kept(site, clock):
 def test_there_is_no_plan_without_runs(site):
     monitor, _ = site([1.0] * 3, history=0)
     assert make_plan(monitor, "travel").hours_to_page is None
+
+
+def test_a_line_from_the_first_round_says_that_it_is_rough_and_does_not_outlive_the_learning(make_monitor, clock):
+    world = World(clock, [1.0] * 4)
+    monitor = make_monitor({"golden.yaml": list_cases(4)}, world, agents={"travel": AGENT})
+    run_round(monitor, "travel")
+    with plan_roughly():
+        assert "rough guess" in summarise(monitor, "travel")
+        world.import_history(monitor, 25)
+        assert "rough guess" not in summarise(monitor, "travel")
 
 
 def test_the_lines_of_plans_are_worked_out_one_agent_at_a_time(make_monitor, clock):
