@@ -9,7 +9,8 @@ as soon as `serve` answers, so the measurement includes the start.
 Twice a second it reads how long the oldest waiting trace has been there. That includes the 5 s which every trace waits
 after its root. /metrics is scraped every 15 s. The worker has `--jobs 8`.
 
-There are no probes, anchors or incidents. Spans are deleted only after half an hour, so that is timed at the end.
+Rounds, anchors and reviews of failed runs begin as after any start. There are no probes or incidents. Spans are deleted
+only after half an hour, so that is timed at the end.
 """
 
 import json

@@ -1,5 +1,6 @@
 """Assessing what has come in for an agent: every run, verdict and score once, whenever it came."""
 
+import threading
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 
@@ -20,6 +21,8 @@ from .portions import Consumed, Portion, Portions
 from .round_alerts import AssessedPortion, update_alerts
 
 SOON = timedelta(minutes=15)  # long enough for a brief fault to pass
+# Deciding only computes. Many at once would be no quicker, and would leave the other threads little of the core.
+_DECIDING = threading.Lock()
 
 
 @dataclass
@@ -55,7 +58,7 @@ def assess(monitor: Monitor, agent: str, *, notify: bool = True) -> tuple[str, .
         replay.begin_if_history_changed(monitor, agent)
     is_history_checked = not notify
     while True:
-        with monitor.store.read() as tx:
+        with _DECIDING, monitor.store.read() as tx:
             work = _decide(monitor, tx, agent)
         if not (work.consumed.rounds or work.consumed.late or work.progress.replay_until is not None):
             return tuple(work.progress.rerun)

@@ -46,7 +46,7 @@ def _assess_all(monitor: Monitor, agent: str) -> bool:
     return False
 
 
-ASSEMBLY = AgentTask("assemble", "assembly", assemble_batch, 2)  # one computes while the other waits for the database
+ASSEMBLY = AgentTask("assemble", "assembly", assemble_batch, 4)  # one computes while the others wait for the database
 JUDGING = AgentTask("judge traffic", "judging", judge_next, AT_A_TIME)
 ASSESSMENT = AgentTask("assess {}", "assessment", _assess_all, 16)  # some may be waiting for a probe or the anchors
 AGENT_TASKS = (ASSEMBLY, JUDGING, ASSESSMENT)

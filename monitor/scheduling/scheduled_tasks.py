@@ -22,14 +22,18 @@ from coalmine.monitor.providers.probes import check_probe, name_probe
 
 from .guard import run_guarded
 
-STARTED_AT_ONCE, START_APART = 5, timedelta(seconds=3)
+TaskKind = Literal["canary", "judge", "probe"]
+
+STARTED_AT_ONCE = 5  # of each kind
+# Judging the anchors takes many calls, and is in no hurry.
+SECONDS_APART: dict[TaskKind, int] = {"canary": 3, "probe": 3, "judge": 30}
 
 
 @dataclass(frozen=True)
 class ScheduledTask:
     """Work that is done on one of the user's schedules."""
 
-    kind: Literal["canary", "judge", "probe"]
+    kind: TaskKind
     name: str
     schedule: Schedule
     work: Callable[[datetime], object]  # given the scheduled time
@@ -80,15 +84,15 @@ def _run_scheduled_probe(monitor: Monitor, probe: ProbeConfig, _: datetime) -> N
         add_extra_slot(monitor.store, name_canary_task(agent), monitor.now())
 
 
-def spread_first_looks(schedules: Sequence[Schedule], now: datetime) -> list[timedelta]:
-    """Return how long after a start each task is first looked at. After a break, all of them are due together.
+def spread_first_looks(kind: TaskKind, schedules: Sequence[Schedule], now: datetime) -> list[timedelta]:
+    """Return how long after a start each task of a kind is first looked at. After a break, all are due together.
 
     A few begin at once, and the others one by one. A task whose own time would follow soon just waits for that.
     """
     waits = [schedule.find_next_slot(now) - now for schedule in schedules]
     delays = list(waits)
     for place, index in enumerate(sorted(range(len(waits)), key=waits.__getitem__)):
-        delay = START_APART * max(place + 1 - STARTED_AT_ONCE, 0)
+        delay = timedelta(seconds=SECONDS_APART[kind] * max(place + 1 - STARTED_AT_ONCE, 0))
         if 2 * delay < waits[index]:
             delays[index] = delay
     return delays

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from typing import Self
+from typing import Self, get_args
 
 from apscheduler.executors.pool import ThreadPoolExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
@@ -21,7 +21,7 @@ from .agent_tasks import list_lookouts
 from .background_tasks import BackgroundTask, list_background_tasks, stretch_period
 from .dispatcher import Dispatcher
 from .guard import run_guarded
-from .scheduled_tasks import ScheduledTask, do_if_due, find_due_slot, list_scheduled_tasks, spread_first_looks
+from .scheduled_tasks import ScheduledTask, TaskKind, do_if_due, find_due_slot, list_scheduled_tasks, spread_first_looks
 
 # A task is also looked at between its times: another process may have died in the middle of it.
 RECHECK_SECONDS = 5
@@ -48,10 +48,12 @@ class Scheduler:
             tasks.append((lookout.name, partial(self._dispatcher.dispatch, lookout), _Every(lookout.seconds)))
         recheck = timedelta(seconds=stretch_period(monitor, RECHECK_SECONDS))
         on_schedules = list_scheduled_tasks(monitor)
-        delays = spread_first_looks([each.schedule for each in on_schedules], datetime.now(UTC))
-        for scheduled, delay in zip(on_schedules, delays, strict=True):
-            trigger = _OnSchedule(scheduled.schedule, recheck, delay)
-            tasks.append((scheduled.name, partial(self._start_if_due, scheduled), trigger))
+        for kind in get_args(TaskKind):
+            own = [each for each in on_schedules if each.kind == kind]
+            delays = spread_first_looks(kind, [each.schedule for each in own], datetime.now(UTC))
+            for scheduled, delay in zip(own, delays, strict=True):
+                trigger = _OnSchedule(scheduled.schedule, recheck, delay)
+                tasks.append((scheduled.name, partial(self._start_if_due, scheduled), trigger))
         self._clock = BackgroundScheduler(
             executors={"default": ThreadPoolExecutor(len(tasks) + 1)},  # a slow round holds up nothing else
             job_defaults={"misfire_grace_time": None, "coalesce": True, "max_instances": 1},

@@ -96,9 +96,7 @@ class GaugeReader:
             scores = {run.case_key: run.score for run in last_cycle if run.score is not None}
             if shown.source == "canary" and not scores:
                 scores = series.average_case_scores(tx, agent, shown.id)
-            recent = runs.list_newest(tx, agent, shown.source, 20)  # a failed run may not know its model
-            commit = next((run.commit for run in recent if run.commit), "unknown")
-            model = next((run.served_model for run in recent if run.served_model), "unknown")
+            commit, model = (name or "unknown" for name in runs.find_newest_versions(tx, agent, shown.source))
             self._details[agent] = _Details(basis, widen_to_cycle(shown, last_cycle), scores, commit, model)
         return self._details[agent]
 

@@ -28,6 +28,8 @@ MOST_REMARKS = 50  # under one key
 _HAS_ID = (c.agent == bindparam("agent"), c.id.in_(bindparam("ids")))
 _KEYS = select(c.id, c.pk).where(*_HAS_ID)
 _BY_ID = select(runs).where(*_HAS_ID).order_by(c.pk)
+_VERSIONS = select(c.commit, c.served_model).where(c.agent == bindparam("agent"), c.source == bindparam("source"))
+_RECENT_VERSIONS = _VERSIONS.order_by(c.started_at.desc()).limit(20)
 
 
 def add(
@@ -171,6 +173,13 @@ def list_newest(tx: Tx, agent: str, source: str, limit: int = 1, *, contents: bo
     """Return the agent's latest runs of this source, newest first."""
     query = select_runs(contents).where(c.agent == agent, c.source == source)
     return fetch(tx, query.order_by(c.started_at.desc()).limit(limit))
+
+
+def find_newest_versions(tx: Tx, agent: str, source: str) -> tuple[str | None, str | None]:
+    """Return the commit and the served model of the latest runs that name them. A failed run may not."""
+    recent = tx.execute(_RECENT_VERSIONS, {"agent": agent, "source": source}).all()
+    commit, model = (next((row[at] for row in recent if row[at]), None) for at in (0, 1))
+    return commit, model
 
 
 def scan(

@@ -9,10 +9,10 @@ from coalmine.monitor.scheduling.scheduled_tasks import spread_first_looks
 NOW = datetime(2026, 3, 2, 9, 7, 1, tzinfo=UTC)
 
 
-def spread(folder, agents, schedule):
+def spread(folder, agents, schedule, kind="canary"):
     config = parse_config({"agents": {f"a{number}": {"schedule": schedule} for number in range(agents)}}, folder)
     schedules = [config.resolve_schedule(agent) for agent in config.agents]
-    return schedules, spread_first_looks(schedules, NOW)
+    return schedules, spread_first_looks(kind, schedules, NOW)
 
 
 def test_a_few_agents_begin_at_once(tmp_path):
@@ -26,3 +26,9 @@ def test_a_fleet_catches_up_one_by_one_and_misses_no_time_of_its_own(tmp_path, s
     assert max(delays) <= timedelta(minutes=5)
     assert sum(delay < timedelta(minutes=1) for delay in delays) <= 25
     assert sum(later == earlier for earlier, later in pairwise(sorted(delays))) <= 5
+
+
+def test_a_fleets_anchors_catch_up_over_an_hour(tmp_path):
+    delays = spread(tmp_path, 100, "24h", "judge")[1]
+    assert timedelta(minutes=40) < max(delays) <= timedelta(hours=1)
+    assert sum(delay < timedelta(minutes=5) for delay in delays) <= 15
