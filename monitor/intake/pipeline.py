@@ -41,6 +41,8 @@ from .segments import cap_segments
 CLOCK_SKEW = timedelta(minutes=5)
 # Imported rounds are held open, so that a running `serve` does not assess half a history. The import closes them.
 IMPORT_LASTS = timedelta(days=1)
+# All agents' traffic rounds end together. They close one by one, or assessing them would hold up the intake.
+CLOSE_APART, LATEST_CLOSE = timedelta(seconds=0.6), timedelta(minutes=1)
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,7 @@ def prepare(monitor: Monitor, agent: str, runs: Iterable[AgentRun], arrival: Arr
 def store(monitor: Monitor, ready: ReadyRuns) -> Stored:
     """Store prepared runs and their feedback. Inside a caller's transaction, it is part of that."""
     agent, arrival, settings = ready.agent, ready.arrival, monitor.config.agents[ready.agent]
-    is_live = not isinstance(arrival, Imported)
+    is_live, place = not isinstance(arrival, Imported), list(monitor.config.agents).index(agent)
     with monitor.store.write() as tx:
         lock_agent(tx, agent)
         now = monitor.now()
@@ -113,7 +115,7 @@ def store(monitor: Monitor, ready: ReadyRuns) -> Stored:
         runs = cap_segments(tx, agent, runs, settings.traffic.max_segments)
         runs = cap_grade_names(tx, agent, runs, [*GRADERS, *ready.graders])
         new = stored_runs.add(
-            tx, runs, lambda run: _choose_closing_time(run, arrival, settings, now), _name_spender(arrival)
+            tx, runs, lambda run: _choose_closing_time(run, arrival, settings, place, now), _name_spender(arrival)
         )
         if is_live:
             inbox.add_runs(tx, agent, new, ready.graders, now)
@@ -214,13 +216,14 @@ def _count(tx: Tx, agent: str, new: Sequence[AgentRun], arrival: Arrival) -> Non
     unassessed.count(tx, agent, "ungraded", len(undecided) - skipped)
 
 
-def _choose_closing_time(run: AgentRun, arrival: Arrival, settings: AgentConfig, now: datetime) -> datetime:
-    """Return the time from which no more runs are expected in this run's round."""
+def _choose_closing_time(run: AgentRun, arrival: Arrival, settings: AgentConfig, place: int, now: datetime) -> datetime:
+    """Return the time from which no more runs are expected in this run's round. The first agent's `place` is 0."""
     if isinstance(arrival, Own):
         return arrival.closes_at
     if isinstance(arrival, Imported):
         return arrival.at + IMPORT_LASTS
-    return max(now, settings.schedule.find_next_slot(run.started_at or now)) + settings.traffic.settle
+    ends_at = max(now, settings.schedule.find_next_slot(run.started_at or now))
+    return ends_at + settings.traffic.settle + CLOSE_APART * place % LATEST_CLOSE
 
 
 def _name_spender(arrival: Arrival) -> Spender:

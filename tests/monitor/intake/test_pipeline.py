@@ -1,3 +1,4 @@
+from collections import Counter
 from dataclasses import replace
 from datetime import timedelta
 
@@ -10,7 +11,7 @@ from coalmine.monitor.intake import retention
 from coalmine.monitor.intake.pipeline import Live, prepare
 from coalmine.monitor.intake.records import ingest
 from coalmine.monitor.intake.segments import OTHER
-from coalmine.store.runs import runs
+from coalmine.store.runs import rounds, runs
 from coalmine.store.sums import trends
 
 MAIL = "jane@example.com"
@@ -60,6 +61,16 @@ def test_what_an_own_grader_says_cannot_cost_the_batch(make_monitor, database):
     )
     ingest(monitor, [AgentRun()])
     assert stored(monitor)[0].grades["odd"].reason == "a?b?"
+
+
+def test_the_traffic_rounds_of_a_fleet_close_one_by_one_within_a_minute(make_monitor):
+    names = [f"agent-{number}" for number in range(120)]
+    monitor = make_monitor(agents={name: {} for name in names})
+    ingest(monitor, [AgentRun(agent=name, final_answer="Hi") for name in names])
+    with monitor.store.read() as tx:
+        times = Counter(rounds.find_latest(tx, name, "traffic").closes_at for name in names)
+    assert max(times.values()) == 2
+    assert max(times) - min(times) < timedelta(minutes=1)
 
 
 def test_each_run_is_counted_once_and_so_is_what_was_dropped(make_monitor):
