@@ -7,7 +7,8 @@ sees 1% of them. Each also runs 10 judged canaries every 5 minutes, which is as 
 as soon as `serve` answers, so the measurement includes the start.
 
 Twice a second it reads how long the oldest waiting trace has been there. That includes the 5 s which every trace waits
-after its root. /metrics is scraped every 15 s. The worker has `--jobs 8`.
+after its root. /metrics is scraped every 15 s. The worker has `--jobs 8`. The wait for the judge counts from
+when an entry is due, which for a review is later than its arrival.
 
 Rounds, anchors and reviews of failed runs begin as after any start. There are no probes or incidents. Spans are deleted
 only after half an hour, so that is timed at the end.
