@@ -54,11 +54,11 @@ def run_batch(monitor: Monitor, batch: TrialBatch, advance: Callable[[int], None
     """Run the batch's unfinished trials, store each run as it ends, and then have the runs judged."""
     cases = {case.task_id: case for case in monitor.load_cases(batch.agent)}
     trials = [(cases[task_id], trial) for task_id, trial in find_unfinished(monitor, batch).trials if task_id in cases]
-    account = _Account(monitor, batch.most_usd)
+    spent = _BatchSpending(monitor, batch.most_usd)
     stored: list[AgentRun] = []
 
     def store(runs: Sequence[AgentRun]) -> None:
-        arrival = pipeline.Own(monitor.now(), batch.closes_at, account.has_budget)
+        arrival = pipeline.Own(monitor.now(), batch.closes_at, spent.has_budget)
         stored.extend(store_own_runs(monitor, batch.agent, runs, cases.values(), arrival))
 
     def note_run(run: AgentRun) -> None:
@@ -66,11 +66,11 @@ def run_batch(monitor: Monitor, batch: TrialBatch, advance: Callable[[int], None
         if run.status != "skipped" or not monitor.stopping.is_set():
             run_id = batch.make_run_id(str(run.task_id), run.trial)
             writer.add(run.replace(id=run_id, round_id=batch.round_id, rerun=batch.rerun))
-        account.charge(run)
+        spent.charge(run)
         advance(1)
 
     with RunWriter(store) as writer:
-        run_trials(monitor, batch.agent, trials, "canary", note_run, account)
+        run_trials(monitor, batch.agent, trials, "canary", note_run, spent)
     judge_stored(monitor, batch.agent, stored, "canary_judge")
 
 
@@ -97,8 +97,8 @@ def _write_patiently(monitor: Monitor, write: Callable[[], object]) -> None:
             log.warning("waiting for the database", extra={"cause": str(error)})
 
 
-class _Account:
-    """A batch's account with the budget, and the signal that stops its trials.
+class _BatchSpending:
+    """What a batch has spent, and the signal that stops its trials.
 
     Under a budget each run is charged as it ends, so that rounds elsewhere see it, and a killed round is paid for.
     """

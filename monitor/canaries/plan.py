@@ -152,9 +152,12 @@ def refresh_summary(monitor: Monitor) -> None:
 
 
 def _is_due(monitor: Monitor, agent: str, kept: PlanSummary) -> bool:
+    if not _is_current(monitor, agent, kept, SUMMARY_LASTS):
+        return True
+    if kept.rough_at is None:
+        return False
     with monitor.store.read() as tx:
-        has_learned = kept.rough_at is not None and kept.rough_at != watches.read_progress(tx, agent).revision
-    return has_learned or not _is_current(monitor, agent, kept, SUMMARY_LASTS)
+        return kept.rough_at != watches.read_progress(tx, agent).revision
 
 
 def _is_current(monitor: Monitor, agent: str, kept: PlanSummary, lasts: timedelta) -> bool:

@@ -188,7 +188,11 @@ class Config(Section):
 
     def stagger(self, agent: str, schedule: Schedule) -> Schedule:
         """Return a schedule with the agent's own times, so that agents do not all begin their work at once."""
-        return schedule.stagger(list(self.agents).index(agent))
+        return schedule.stagger(self.find_place(agent))
+
+    def find_place(self, agent: str) -> int:
+        """Return the agent's place in the config, from 0. Work that all agents have at once is spread out by it."""
+        return list(self.agents).index(agent)
 
     def resolve_agent(self, name: str | None) -> str:
         """Return an agent's name, and refuse an unknown one. With one agent configured, it may be left out."""

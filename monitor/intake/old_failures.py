@@ -17,4 +17,6 @@ def sort_old_failures(monitor: Monitor) -> None:
     with monitor.store.read() as tx:
         agents = [agent for agent in monitor.config.agents if failure_counts.has_unsorted(tx, agent)]
     for agent, source in product(agents, get_args(Source)):
+        if monitor.stopping.is_set():
+            return
         write_in_batches(monitor, partial(stored_runs.sort_old_failures, agent=agent, source=source, limit=BATCH))

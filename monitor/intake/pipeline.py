@@ -107,7 +107,7 @@ def prepare(monitor: Monitor, agent: str, runs: Iterable[AgentRun], arrival: Arr
 def store(monitor: Monitor, ready: ReadyRuns) -> Stored:
     """Store prepared runs and their feedback. Inside a caller's transaction, it is part of that."""
     agent, arrival, settings = ready.agent, ready.arrival, monitor.config.agents[ready.agent]
-    is_live, place = not isinstance(arrival, Imported), list(monitor.config.agents).index(agent)
+    is_live, place = not isinstance(arrival, Imported), monitor.config.find_place(agent)
     with monitor.store.write() as tx:
         lock_agent(tx, agent)
         now = monitor.now()

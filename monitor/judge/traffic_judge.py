@@ -66,7 +66,7 @@ def enqueue(monitor: Monitor, tx: Tx, agent: str, runs: Sequence[AgentRun]) -> N
         hour = f"{now:%Y-%m-%dT%H}"
         used = (REVIEWS_USED.get(tx, agent) or {}).get(hour, 0)
         if reviews := suspects[: REVIEWS_AN_HOUR - used]:
-            wait = REVIEWS_APART * list(monitor.config.agents).index(agent) % LONGEST_REVIEW_WAIT
+            wait = REVIEWS_APART * monitor.config.find_place(agent) % LONGEST_REVIEW_WAIT
             judge_queue.add(tx, reviews, JUDGE_REVIEW, now, wait)
             REVIEWS_USED.put(tx, agent, value={hour: used + len(reviews)})
 

@@ -7,9 +7,8 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 
-import psutil
 import pytest
-from programs import wait_for
+from programs import alive, wait_for
 
 from coalmine.collectors import second_core
 from coalmine.collectors.second_core import SecondCore
@@ -19,13 +18,6 @@ from coalmine.collectors.second_core import SecondCore
 def core():
     with closing(SecondCore()) as core:
         yield core
-
-
-def has_ended(pid):
-    try:
-        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 def test_each_thread_gets_its_own_answer_from_one_other_process(core):
@@ -66,7 +58,7 @@ def test_a_shutdown_ends_the_call_and_its_process(core):
     threading.Timer(0.05, stopping.set).start()
     with pytest.raises(CancelledError):
         core.call(partial(time.sleep, 600), stopping)
-    assert has_ended(other)
+    assert not alive(other)
 
 
 def test_a_long_call_does_not_hold_up_the_others(core, monkeypatch):
@@ -86,7 +78,7 @@ def test_niceness_lowers_only_the_priority_of_the_other_process():
 def test_the_process_ends_when_it_is_idle():
     with closing(SecondCore(idle_seconds=0.05)) as core:
         other = core.call(os.getpid)
-        assert wait_for(lambda: has_ended(other), "the idle process to end")
+        assert wait_for(lambda: not alive(other), "the idle process to end")
         assert core.call(os.getpid) != other
 
 
@@ -94,5 +86,5 @@ def test_the_process_ends_quietly_when_its_parent_is_killed():
     lines = "core = SecondCore(); print(core.call(os.getpid), flush=True); os.kill(os.getpid(), 9)"
     script = f"import os; from {second_core.__name__} import SecondCore; {lines}"
     parent = subprocess.run([sys.executable, "-P", "-c", script], capture_output=True, text=True, timeout=30)
-    assert wait_for(lambda: has_ended(int(parent.stdout)), "the orphan to end")
+    assert wait_for(lambda: not alive(int(parent.stdout)), "the orphan to end")
     assert parent.stderr == ""

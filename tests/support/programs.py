@@ -120,3 +120,10 @@ def working(folder, *options, env=None, fresh=False):
     with running([*COALMINE, "worker", *options], folder, {"TMPDIR": str(own)} | (env or {}), fresh) as process:
         wait_for((own / "coalmine-worker-alive").exists, "the worker to reach its queues")
         yield process
+
+
+def alive(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

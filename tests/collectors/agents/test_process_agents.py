@@ -8,6 +8,7 @@ from textwrap import dedent
 
 import psutil
 import pytest
+from programs import alive
 
 from coalmine.collectors.agents import process, wardens
 from coalmine.core.case import Case
@@ -55,13 +56,6 @@ def wait_until(condition):
 
 def started(folder):
     return [int(pid) for pid in (folder / "pids").read_text().split()] if (folder / "pids").exists() else []
-
-
-def alive(pid):
-    try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 @pytest.mark.parametrize(
