@@ -19,7 +19,10 @@ from .migrate import upgrade
 Tx = Connection
 
 PATIENCE = 30  # seconds that a writer waits for other writers
-POOL_SIZE = 10  # connections to PostgreSQL for reading, and as many for writing
+# Connections to PostgreSQL for reading, and as many for writing. Only some stay open while they are idle, since each
+# takes a place in a pooler: with the fewest, `serve` and a worker leave room in PgBouncer's default pool of 20.
+MOST_CONNECTIONS, FEWEST_KEPT = 10, 3
+AGENTS_A_CONNECTION = 5  # many agents keep more busy, and a new connection has to plan each statement anew
 _PRAGMAS = (
     "journal_mode=WAL",
     "synchronous=FULL",
@@ -37,15 +40,16 @@ class StoreUnavailable(CannotMeasure):
 
 
 class Store:
-    """An open database. Opening it brings its schema up to date."""
+    """An open database. Opening it brings its schema up to date. `agents` says how many it has to serve."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, *, agents: int = 1) -> None:
         self.url = _parse_url(url)
         self.is_postgres = self.url.get_backend_name() == "postgresql"
         if self.is_postgres:
+            kept = min(max(agents // AGENTS_A_CONNECTION, FEWEST_KEPT), MOST_CONNECTIONS)
             # Writers wait for each other's locks. With connections of their own, readers never wait behind them.
-            self._writers = _make_postgres_engine(self.url)
-            self._readers = _make_postgres_engine(self.url, isolation_level="REPEATABLE READ")
+            self._writers = _make_postgres_engine(self.url, kept)
+            self._readers = _make_postgres_engine(self.url, kept, isolation_level="REPEATABLE READ")
         else:
             self._writers = self._readers = _make_sqlite_engine(self.url)
         self._write_lock = threading.Lock()
@@ -160,9 +164,9 @@ def _make_engine(url: URL, **options: Any) -> Engine:
     )
 
 
-def _make_postgres_engine(url: URL, **options: Any) -> Engine:
-    # Connections are kept, and the last one is used again first: a new or idle one has to plan each statement anew.
-    pool = {"pool_size": POOL_SIZE, "max_overflow": 0, "pool_use_lifo": True, "pool_pre_ping": True}
+def _make_postgres_engine(url: URL, kept: int, **options: Any) -> Engine:
+    # The last connection is used again first, since it has the plans of the latest statements.
+    pool = {"pool_size": kept, "max_overflow": MOST_CONNECTIONS - kept, "pool_use_lifo": True, "pool_pre_ping": True}
     try:
         return _make_engine(url, connect_args={"connect_timeout": 10}, **pool, **options)
     except ImportError:

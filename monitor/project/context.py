@@ -30,7 +30,7 @@ class Monitor:
         self.prices = Prices(config.prices)
         self.complete: Complete = complete or Models(self.prices)
         self.golden = Golden(config)
-        self.store = Store(config.database_url)
+        self.store = Store(config.database_url, agents=len(config.agents))
         self.sends_messages = True
         self.stopping = threading.Event()  # set at shutdown: work under way ends early, and none begins
         self.graders = ProjectGraders(config, self.stopping)

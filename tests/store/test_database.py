@@ -1,13 +1,14 @@
 import re
 import shutil
 import sqlite3
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import timedelta
 
 import pytest
 from clock import START
-from programs import coalmine, free_port
+from programs import coalmine, free_port, wait_for
 from sqlalchemy import text
 
 from coalmine.core.errors import InputError
@@ -83,6 +84,25 @@ def test_processes_that_start_at_once_all_open_a_new_database(kind, tmp_path, re
     with ThreadPoolExecutor(3) as pool:
         results = list(pool.map(lambda _: coalmine(tmp_path, "export"), range(3)))
     assert [(result.returncode, result.stderr) for result in results] == [(0, "")] * 3
+
+
+@pytest.mark.parametrize(("agents", "kept"), [(1, 6), (19, 6), (30, 12), (50, 20), (1000, 20)])
+def test_a_burst_of_work_leaves_only_some_connections_open(postgres, agents, kept):
+    with closing(Store(postgres.new_database(), agents=agents)) as store:
+        all_connected = threading.Barrier(20)
+
+        def hold(open_transaction):
+            with open_transaction():
+                all_connected.wait(60)
+
+        def count_connections():
+            with store.read() as tx:
+                own = "datname = current_database() AND backend_type = 'client backend'"
+                return tx.scalar(text(f"SELECT count(*) FROM pg_stat_activity WHERE {own}"))
+
+        with ThreadPoolExecutor(20) as threads:
+            list(threads.map(hold, [store.read, store.write] * 10))
+        assert wait_for(lambda: count_connections() == kept, f"all but {kept} connections to close")
 
 
 def test_a_file_that_is_no_database_is_refused(tmp_path):
