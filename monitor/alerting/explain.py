@@ -54,6 +54,7 @@ def explain(monitor: Monitor, tx: Tx, alerts: Sequence[Alert], at: datetime, met
     question = find_question_behind(monitor, tx, lead)
     only_judge_fell = bool(question) and all(find_question_behind(monitor, tx, each) for each in (*alerts, *alongside))
     memory = read_memory(tx, agent, question or JUDGE)
+    _, served_model = runs.find_newest_versions(tx, agent, source)
     probes = read_probe_statuses(monitor, agent)
     # A probe whose baseline was begun after the onset cannot show that the model stayed the same.
     unchanged_times = [
@@ -84,7 +85,7 @@ def explain(monitor: Monitor, tx: Tx, alerts: Sequence[Alert], at: datetime, met
             for change in model_changes.list_between(tx, agent, since)
             if change.last_unchanged_at <= until
         ],
-        served_model_known=any(run.served_model for run in runs.list_newest(tx, agent, source, 20)),
+        served_model_known=served_model is not None,
         probed_unchanged_at=min(unchanged_times) if probes and len(unchanged_times) == len(probes) else None,
         judge_drift=memory.drift,
         passing_anchors=sum(memory.usual.values()),

@@ -32,10 +32,9 @@ class QueuedRun(NamedTuple):
 
 def add(tx: Tx, runs: Sequence[AgentRun], grade: str, now: datetime, wait: timedelta | None = None) -> None:
     """Queue runs for the judge, whose verdicts will be stored under the name `grade`. They are due after `wait`."""
-    if runs:
-        rows = [{"agent": run.agent, "run_id": run.id, "round_id": run.round_id} for run in runs]
-        same = {"grade": grade, "queued_at": now, "retry_at": now + wait if wait else None, "attempts": 0}
-        insert_rows(tx, judge_queue, [row | same for row in rows])
+    same = {"grade": grade, "queued_at": now, "retry_at": now + wait if wait else None, "attempts": 0}
+    rows = [{"agent": run.agent, "run_id": run.id, "round_id": run.round_id, **same} for run in runs]
+    insert_rows(tx, judge_queue, rows)
 
 
 def list_due(tx: Tx, agent: str, now: datetime, limit: int, lane: int | None = None) -> list[QueuedRun]:
