@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from coalmine.alerts.alert import Cause, Explanation
 
-from .clue import Clue, Weight
+from .clue import LAG, Clue, Weight
 from .clues import collect_clues
 from .scene import Scene
 from .timing import Timing
@@ -59,7 +59,7 @@ def _weigh_clues(scene: Scene) -> Explanation:
 
 
 def _say_why_none_is_blamed(clues: Sequence[Clue], timing: Timing) -> str:
-    if any(clue.cause == "commit" and timing.measure_fit(clue.rounds) >= PLAUSIBLE for clue in clues):
+    if any(clue.cause == "commit" and timing.measure_fit(clue.rounds, LAG) >= PLAUSIBLE for clue in clues):
         return "one of your changes is near the onset, but that may be chance"
     return "nothing that Coalmine can see changed at the onset"
 

@@ -20,8 +20,7 @@ from .timing import Timing
 # than once in so many rounds, each is still taken to be that risky, until together they are so many times as likely.
 RISKY_EVERY, MOST_PRIOR_ODDS = 24, 3.0
 LAGGING = 0.06  # the chance that a change takes one round more to show
-# A change is blamed from this chance on. Where the onset is sharp, few commits come close by chance, so less will do.
-BLAMED_FROM, BLAMED_FROM_IF_SHARP, SHARP = 0.8, 0.7, 0.35
+BLAMED_FROM = 0.7  # a change has to be over twice as likely as all other changes and unseen causes together
 WORSE_BY = 3.5  # standard errors, for a version against those that were live beside it
 
 T = TypeVar("T")
@@ -49,13 +48,10 @@ def find_own_change_clues(scene: Scene, timing: Timing) -> Iterator[Clue]:
         prior * LAGGING * LAG * timing.measure_chance(range(it.rounds.stop, it.rounds.stop + LAG)) for it in arrivals
     ]
     total = 1 + sum(at_once) + sum(lagging)
-    is_sharp = timing.measure_chance(range(timing.likeliest, timing.likeliest + 1)) >= SHARP
-    least = BLAMED_FROM_IF_SHARP if is_sharp else BLAMED_FROM
     is_any_near = False
     for arrival, own, late in zip(arrivals, at_once, lagging, strict=True):
         chance = (own + late) / total
-        # It has to be likely that it was one of ours, and this one has to be likelier than all the others together.
-        if 1 - 1 / total >= least and own + late > (total - 1) / 2:
+        if chance >= BLAMED_FROM:
             weight = Weight.COMMIT_AT_ONSET if own >= late else Weight.COMMIT_NEARBY
         elif is_close(timing, arrival.rounds):
             weight = Weight.HINT

@@ -182,3 +182,15 @@ def test_a_near_miss_is_blamed_only_where_commits_are_rare(commits, cause):
 
 def test_among_many_commits_the_one_at_a_sharp_onset_is_named():
     assert find_likeliest_cause(scene(range(0, ROUNDS, 4))).suspect == f"c{ONSET}"
+
+
+def test_a_near_miss_among_many_commits_is_not_called_nothing():
+    assert "near the onset, but that may be chance" in find_likeliest_cause(scene([3, 15, 27, ONSET - 1])).headline
+
+
+def test_neither_of_two_commits_that_fit_about_as_well_is_blamed():
+    seen = scene([ONSET - 1, ONSET])
+    seen.rounds[ONSET - 1].results = {"case-9": (1, 1.0)}  # none of the cases that broke ran on the first commit
+    explanation = find_likeliest_cause(seen)
+    assert explanation.cause == "unknown"
+    assert sum(each.startswith((f"commit c{ONSET - 1}", f"commit c{ONSET}")) for each in explanation.candidates) == 2
