@@ -152,10 +152,10 @@ def main(data, years, installations, only):
             report(name, old, len(old), new)
     if data and only in "providers' latency":
         series = list(read_latencies(data))
-        old = [live_with_latency(each, number) for number, each in enumerate(series)]
+        old = [live_with_latency(each, number) for number, each in enumerate(series * years)]
         starts = [(each, start) for each in series for start in range(0, len(each) - 2 * WEEK, 2 * WEEK)]
         new = [live_with_latency(each[start : start + 2 * WEEK], start) for each, start in starts]
-        report("providers' latency", old, sum(map(len, series)) / YEAR, new)
+        report("providers' latency", old, years * sum(map(len, series)) / YEAR, new)
 
 
 if __name__ == "__main__":
