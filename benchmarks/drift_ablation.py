@@ -18,7 +18,8 @@ from simulated_agent import DAY, PASS_RATES, WEEK, Installation, Suite
 from simulated_traffic import HABITS, USUAL, Crowd, serve, steadily
 
 from coalmine.alerts import parties, watch
-from coalmine.alerts.drift import bank, baseline, conclusions, gauges, learning, margins, rhythm, variation
+from coalmine.alerts.drift import bank, baseline, conclusions, detector, gauges, learning, margins, rhythm, variation
+from coalmine.monitor.config import AgentConfig
 
 FORKS = 8  # simulations of a drop that share one healthy history
 LONGEST = 3 * DAY  # a drop that has not paged by then counts as this late
@@ -34,7 +35,7 @@ def time_drop(changed, healthy=HEALTHY, history=3 * DAY, metric="pass_rate", **s
         return LONGEST
 
     def try_once(seed):
-        agent = Installation([seed, 10], protect=[metric], **settings)
+        agent = Installation([seed, 10], **{"protect": [metric]} | settings)
         agent.run(healthy, history)
         return np.mean([wait(fork(agent, seed, number)) for number in range(FORKS)])
 
@@ -67,10 +68,33 @@ def count_pages(scenario, ticks, lives=1, metric="pass_rate"):
 def count_traffic_pages(habit, weeks, *metrics):
     def live(seed):
         agent = Installation([seed, 13], ["traffic"], protect=metrics, behaviour=False)
-        serve(agent, HABITS[habit], weeks * WEEK)
+        serve(agent, HABITS.get(habit, habit), weeks * WEEK)
         return agent
 
     return lambda seeds: f"{count_alerts(map(live, range(seeds // 2)), 'fired')} false pages"
+
+
+def time_drop_with_commit(changed, history):
+    """Return a trial like `time_drop`, for new installations whose first commit brings the drop."""
+
+    def try_once(seed):
+        agent = Installation([seed, 14], protect=["pass_rate"], reruns=False)
+        agent.run(HEALTHY, history)
+        agent.version = "second"
+        return min(agent.until(changed, "fired", ticks=LONGEST)[0], LONGEST)
+
+    return lambda seeds: f"{np.mean([try_once(seed) for seed in range(seeds * FORKS)]):.1f} rounds"
+
+
+def measure_suspicion(seeds):
+    """Return the share of rounds in which a healthy agent with 20 tools is under suspicion, in its second week."""
+    habit, suspicious = steadily(*(Crowd(300, tool=f"tool-{number}") for number in range(20))), []
+    for seed in range(seeds // 2):
+        agent = Installation([seed, 15], ["traffic"], behaviour=False)
+        for _ in range(2 * WEEK):
+            serve(agent, habit, 1)
+            suspicious += [bool(agent.watches["traffic"].detector.suspicious)] * (agent.ticks > WEEK)
+    return f"{np.mean(suspicious):.1%} of rounds"
 
 
 def wander_widely(agent):
@@ -82,6 +106,12 @@ def wander_widely(agent):
 def have_slow_spells(agent):
     """Latency swings through the day, and is three times as high for four hours in every four days."""
     return Suite(latency=np.exp(0.3 * np.sin(agent.ticks / 15)) * (3 if agent.ticks % (4 * DAY) >= 4 * DAY - 16 else 1))
+
+
+def have_long_bad_sessions(tick):
+    """Short sessions seldom fail. Every ten days, one without an id lasts three rounds and fails 60% of its runs."""
+    bad = Crowd(8 * DAY, 0.6, follows_the_day=False)
+    return [Crowd(fails=0.02, turns=5), *[bad] * (tick % (10 * DAY) >= 10 * DAY - 3)]
 
 
 def break_cheaply(agent):
@@ -100,6 +130,10 @@ def drop_bets(*names):
 
 def keep_own_means(count, own_mean, dispersion):
     return (count * own_mean + baseline.PRIOR) / (count + baseline.PRIOR), 0 * own_mean
+
+
+def keep_own_clumping(memory, panel, is_traffic):
+    return memory.variation.estimate_clumping(has_long_tail=~panel.is_amount)
 
 
 STEADY, FLAKY = Suite(np.full(80, 0.995)), Suite(np.linspace(0.3, 0.95, 30))
@@ -147,6 +181,12 @@ ROWS = [
         time_drop(DROPS["8 points"][0], history=10),
     ),
     (
+        "Holding back sooner after a rare change",
+        [(learning, "AGE_AFTER_NEWS", 1.0)],
+        "8 points with the first commit, after 6 rounds",
+        time_drop_with_commit(DROPS["8 points"][0], 6),
+    ),
+    (
         "Magnifying steady amounts",
         [(baseline, "MOST_ZOOM", 1.0)],
         "A steady cost rises by 30%",
@@ -165,6 +205,18 @@ ROWS = [
         time_traffic(replace(USUAL, a_day=450), Crowd(150, 0.2, version="second"), metric="pass_rate"),
     ),
     ("Re-runs", [(watch, "MOST_RERUNS", 0)], "3 points", time_drop(DROPS["3 points"][0])),
+    (
+        "Early re-runs for one case",
+        [(detector, "SOLO_BOOST", 1.0)],
+        "One case",
+        time_drop(DROPS["one case"][0], protect=AgentConfig().protect),
+    ),
+    (
+        "Sharing out suspicion",
+        [(gauges, "rank_shares", lambda shares, pages: 1 + 0 * shares)],
+        "A healthy agent with 20 tools is suspect",
+        measure_suspicion,
+    ),
     (
         "Doubt about the baseline",
         [(baseline, "DOUBT", 0.0), (baseline, "FEWEST_BAD", 1e-9)],
@@ -201,6 +253,12 @@ ROWS = [
         [(variation.Variation, "estimate_clumping", lambda self, has_long_tail: 1 + 0 * self.rounds)],
         "Sessions, for four weeks",
         count_traffic_pages("sessions", 4, "pass_rate"),
+    ),
+    (
+        "Taking clumping from cost",
+        [(each, "find_clumping", keep_own_clumping) for each in (margins, detector)],
+        "Every ten days a long session goes badly, for four weeks",
+        count_traffic_pages(have_long_bad_sessions, 4, "pass_rate", "cost"),
     ),
     (
         "One user counts for little",

@@ -14,12 +14,15 @@ from .arrays import BETTER, WORSE, Array, Axes, Mask, arrange, divide, name_arra
 from .baseline import Baseline, average_values, estimate_baseline, tilt
 from .conclusions import Conclusions
 from .gauges import KeyTally, Panel, list_gauges
-from .margins import Margins, Moment, choose_margins
+from .margins import Margins, Moment, choose_margins, find_clumping
 from .memory import DetectorState, Memory
 
 WARM = 20  # results of a key, after which it no longer counts as learning
 EARLY = 3  # a case is watched from here on, within wide limits, so that a large drop is not learned as normal
-SUSPICION = 100.0  # the evidence that is worth a re-run; a healthy agent has this much in under 1% of its rounds
+# The evidence that is worth a re-run, in the gauge with the most false pages. A healthy one has this much in under 1%
+# of its rounds. Other gauges need more in proportion, or an agent with many tools would always be under suspicion.
+SUSPICION = 100.0
+SOLO_BOOST = 1 / bank.SOLO_WEIGHT  # of one key's evidence, so that a steady case's second failure gets a re-run
 NOTICES_PER_PAGE = 2.0  # the false notices of behaviour that are allowed for each false page
 REMEMBERED_ROUNDS = 500  # an onset is put no further back
 KEPT_OF_FIRST_SWING = 0.04  # traffic's first weekend passes for a swing, so the second week soon overrules the first
@@ -83,8 +86,8 @@ class Detector:
         is_blip = self._bet(results * is_watched, baseline, margins, batch)
         thresholds = compute_thresholds(panel, allowance)
         evidence = self._weigh_evidence(thresholds)
-        lesson = learning.Lesson(results, baseline, is_watched, margins, evidence, is_blip)
-        learning.learn(memory, panel, lesson, self._warm, moment.traffic_hours)
+        lesson = learning.Lesson(results, baseline, is_watched, margins, evidence, is_blip, moment)
+        learning.learn(memory, panel, lesson, self._warm)
 
         for direction, row, _ in np.argwhere(evidence >= thresholds).tolist():
             normal = baseline.compute_limits(margins.normal_leeway, margins.clumping) * is_watched
@@ -173,7 +176,8 @@ class Detector:
             kept = np.minimum(2 * thresholds / np.maximum(evidence, 1), 1)
             memory.suite_bets *= kept
             memory.solo_bets *= kept
-        memory.suspicion[:] = evidence / np.minimum(SUSPICION, thresholds / 4)  # a slow schedule has low thresholds
+        telling = np.minimum(SUSPICION / panel.standing, thresholds / 4)  # a slow schedule has low thresholds
+        memory.suspicion[:] = evidence / telling
         return evidence
 
     def accept(self, metric: str, since: datetime | None = None, until: datetime | None = None) -> None:
@@ -220,11 +224,12 @@ class Detector:
         After a very bad round a re-run would fall in the same blip, so the detector waits for the next round.
         """
         memory = self._memory
-        flapping = divide(
-            memory.suite_bets.evidence[bank.FLAPPING], bank.sum_evidence(memory.suite_bets, memory.solo_bets)
-        )
+        flapping = memory.suite_bets.evidence[bank.FLAPPING]
+        alone = memory.solo_bets.evidence.sum(axis=0).max(axis=-1, keepdims=True, initial=0) * SOLO_BOOST
+        total = bank.sum_evidence(memory.suite_bets, memory.solo_bets)
+        doubt = memory.suspicion * divide(np.maximum(total - flapping, alone), total)
         is_open = self._panel.pages & (memory.is_patient == 0)
-        return 0.0 if self.blips else float(((memory.suspicion * (1 - flapping))[WORSE] * is_open).max(initial=0))
+        return 0.0 if self.blips else float((doubt[WORSE] * is_open).max(initial=0))
 
     @property
     def blips(self) -> int:
@@ -255,11 +260,8 @@ class Detector:
         """Return how many of a metric's results say as much as one independent result. Canaries' are taken as such."""
         if not self._is_traffic:
             return 1.0
-        return float(
-            self._memory.variation.estimate_clumping(has_long_tail=np.True_)[self._panel.find_rows(metric)].max(
-                initial=1
-            )
-        )
+        clumping = find_clumping(self._memory, self._panel, is_traffic=True)
+        return float(clumping[self._panel.find_rows(metric)].max(initial=1))
 
     def get_baseline(self, metric: str) -> float | None:
         """Return the metric's normal level, or None if nothing has been learned."""

@@ -9,10 +9,13 @@ from . import bank, rhythm, variation
 from .arrays import BETTER, WORSE, Array, Mask, divide, sum_keys
 from .baseline import Baseline
 from .gauges import KeyTally, Panel
-from .margins import Margins
+from .margins import Margins, Moment
 from .memory import Memory
 
-FIRST_DOUBT = 2.0  # the evidence that holds results back from a baseline that is empty; each round in it adds 1
+# The evidence that holds results back from a baseline that is empty. Each round in it adds 1, up to the second figure,
+# which a healthy gauge has in under 1% of its rounds.
+FIRST_DOUBT, LAST_DOUBT = 2.0, 100.0
+AGE_AFTER_NEWS = 0.25  # what a round adds after a rare change, when a bad round is likelier to begin a drop
 LONGEST_WAIT = 5  # times a young baseline's own results; by then a real drop has paged, so it was only lucky
 STREAK = 5.0  # what a key's boldest bet has multiplied by, for its results to wait; one good result undoes tenfold
 MOST_STREAKS = 3  # keys; a large suite always has some, and to hold back all their failures would flatter its baseline
@@ -28,9 +31,10 @@ class Lesson(NamedTuple):
     margins: Margins
     evidence: Array  # by direction and gauge, after the round
     is_blip: Mask
+    moment: Moment
 
 
-def learn(memory: Memory, panel: Panel, lesson: Lesson, warm: int, traffic_hours: int | None) -> None:
+def learn(memory: Memory, panel: Panel, lesson: Lesson, warm: int) -> None:
     """Add a round to the baseline and the variation, or hold it back while the evidence is high."""
     count = lesson.baseline.count
     usual_count = _find_usual_count(count, lesson.results.count)
@@ -44,7 +48,7 @@ def learn(memory: Memory, panel: Panel, lesson: Lesson, warm: int, traffic_hours
     is_newcomer = ~lesson.is_watched | (count < np.minimum(warm, usual_count / 2))
     memory.learned += lesson.results * is_newcomer
     memory.pending += lesson.results * (is_ordinary & ~lesson.is_blip & ~is_newcomer)
-    _note_variation(memory, panel, lesson, is_ordinary & (memory.depth == 0), traffic_hours)
+    _note_variation(memory, panel, lesson, is_ordinary & (memory.depth == 0))
     # One key among many adds little to the total at first, and its first failures must not become its baseline.
     is_in_streak = bank.measure_streaks(memory.solo_bets, sum_keys(count > 0)) > STREAK
     is_in_streak &= sum_keys(is_in_streak) <= MOST_STREAKS
@@ -58,7 +62,7 @@ def _find_evidence_to_hold(lesson: Lesson, usual_count: Array) -> Array:
     """
     each_key = np.maximum(divide(sum_keys(lesson.results.count), sum_keys(lesson.results.count > 0)), 1)
     rounds = usual_count / each_key / np.minimum(lesson.margins.clumping, each_key)  # clumps slow the evidence too
-    return np.asarray(FIRST_DOUBT + rounds)
+    return np.minimum(FIRST_DOUBT + rounds * (AGE_AFTER_NEWS if lesson.moment.follows_news else 1), LAST_DOUBT)
 
 
 def _find_usual_count(learned: Array, results: Array) -> Array:
@@ -93,13 +97,13 @@ def _release_pending(memory: Memory, is_calm: Mask, is_in_streak: Mask) -> None:
     memory.better_since *= ~is_calm
 
 
-def _note_variation(memory: Memory, panel: Panel, lesson: Lesson, is_ordinary: Mask, traffic_hours: int | None) -> None:
+def _note_variation(memory: Memory, panel: Panel, lesson: Lesson, is_ordinary: Mask) -> None:
     """Note how far the round lay from the baseline: all of it for the rhythm, and the rest for the variation."""
     baseline, mean = lesson.baseline, lesson.baseline.mean[WORSE]
     count, badness = lesson.results.count * lesson.is_watched, lesson.results.badness * lesson.is_watched
     residual = variation.measure_residual(count, badness, baseline.own_mean[WORSE], mean, baseline.dispersion)
     variance, widest = residual.variance * lesson.margins.clumping, np.array(variation.WIDEST)
-    if traffic_hours is not None:
+    if (traffic_hours := lesson.moment.traffic_hours) is not None:
         present = memory.hours[..., -1:]
         present += rhythm.Hours(sum_keys(count), sum_keys(badness), sum_keys(count * mean), variance)
         above, below = memory.usual_shift * residual.slope

@@ -343,3 +343,21 @@ def test_where_latency_swings_a_slow_spell_passes_and_a_slow_day_pages():
     assert agent.run(Suite(latency=8), 16) + agent.run(HEALTHY, 40) == []
     assert agent.calls - calls == 56 * 30  # and nothing was run again
     assert kinds(agent.run(Suite(latency=8), DAY)) == [("fired", "latency")]
+
+
+def test_a_steady_case_that_fails_twice_is_run_again_at_once_and_pages_in_that_tick():
+    agent, steady = Installation(1), Suite(np.ones(30), timeouts=0, errors=0).with_cases(slice(20, 30), 0.9)
+    agent.run(steady, DAY + DAY // 2)
+    assert [kinds(agent.run(steady.with_cases(0, 0), 1)) for _ in range(2)] == [[], [("fired", "pass_rate")]]
+
+
+def test_a_young_baseline_does_not_learn_a_doubtful_round_that_follows_a_rare_commit():
+    def learn_after(version):
+        agent = Installation(1, protect=["pass_rate"], reruns=False)
+        for failures in (2, 1, 1, 1, 5):
+            agent.version = version if failures == 5 else "first"
+            failing = (agent.ticks * 3 + np.arange(failures)) % 20
+            agent.tick(Suite(np.ones(20), timeouts=0).with_cases(failing, 0))
+        return agent.watches["canary"].detector.get_baseline("pass_rate")
+
+    assert (learn_after("first"), learn_after("second")) == pytest.approx((1 - 10 / 100, 1 - 5 / 80))

@@ -112,3 +112,20 @@ def test_invented_tools_do_not_crowd_out_the_real_ones(agent):
     watched = {metric.name for metric in agent.watches["traffic"].detector.metrics}
     assert {"tool_errors.search", "tool_errors.refund"} <= watched
     assert len(watched) < 110
+
+
+def test_an_agent_with_many_healthy_tools_is_seldom_under_suspicion():
+    agent = Installation(6, ["traffic"], behaviour=False)
+    habit, suspicious = steadily(*(Crowd(300, tool=f"tool-{number}") for number in range(20))), 0
+    serve(agent, habit, WEEK)
+    for _ in range(4 * DAY):
+        serve(agent, habit, 1)
+        suspicious += bool(agent.watches["traffic"].detector.suspicious)
+    assert suspicious < 0.03 * 4 * DAY
+
+
+@pytest.mark.parametrize(("turns", "clumping"), [(1, 1), (5, 3)])
+def test_sessions_that_show_in_the_cost_make_failures_count_for_less_before_any_has_failed(turns, clumping):
+    agent = Installation(7, ["traffic"], behaviour=False)
+    serve(agent, steadily(Crowd(fails=0.0, turns=turns)), 4 * DAY)
+    assert agent.watches["traffic"].detector.get_clumping("pass_rate") == pytest.approx(clumping, abs=0.3)
