@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import Literal
 
 from coalmine.core.metrics import Metric, find_metric
-from coalmine.core.words import MOST_NAMED, format_count, format_duration, format_time, quote
+from coalmine.core.words import format_count, format_duration, format_time, name_some, quote
 
 from .alert import Alert, AlertSource
 from .change import Change
@@ -81,10 +81,9 @@ def write_details(source: AlertSource, change: Change, example: str | None) -> t
     runs = format_count(change.n, f"{source} run")
     sample = f"Sample: the last {runs}." if change.is_stepwise else f"Sample: {runs} since then."
     lines = [] if change.rule == "runaway" else [sample]
-    if named := [quote(key) for key in change.keys if key]:
-        more = f" and {len(named) - MOST_NAMED:,} more" if len(named) > MOST_NAMED else ""
+    if named := [key for key in change.keys if key]:
         shift = " (from {} to {})".format(*map(find_metric(change.metric).format, change.among)) if change.among else ""
-        lines.append(f"{_get_key_noun(source).capitalize()}s{shift}: {', '.join(named[:MOST_NAMED])}{more}")
+        lines.append(f"{_get_key_noun(source).capitalize()}s{shift}: {name_some(named)}")
     if example:
         lines.append(f"For example, {quote(example)}")
     if change.kind in ("improved", "shifted"):

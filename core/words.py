@@ -1,6 +1,7 @@
 """Numbers, times and other people's text, as they stand in a sentence."""
 
 import re
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
 MOST_NAMED = 8  # items that a sentence lists before it says "and 3 more"
@@ -36,6 +37,12 @@ def quote(text: str) -> str:
     """Put someone else's words on one short line."""
     line = " ".join(text[: 10 * LONGEST_QUOTE].split())
     return line if len(line) <= LONGEST_QUOTE else line[: LONGEST_QUOTE - 1] + "…"
+
+
+def name_some(names: Sequence[str]) -> str:
+    """List the first few of someone else's names, and count the rest."""
+    more = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
+    return ", ".join(map(quote, names[:MOST_NAMED])) + more
 
 
 def shorten_version(version: str) -> str:

@@ -108,7 +108,10 @@ def _explain_state(state: CaseCondition, zone: tzinfo) -> str:
     if state.broken_since:
         passes, trials = state.since_break
         facts.append(f"since {format_clock(state.broken_since, zone)}")
-        facts += [f"{passes:,} of its last {trials:,} runs passed"] if trials else []  # it may have had only re-runs
+        if trials > 1:
+            facts.append(f"{passes:,} of its last {trials:,} runs passed")
+        elif trials:  # it may have had only re-runs
+            facts.append(f"its last run {'passed' if passes else 'failed'}")
     return "; ".join([*facts, "an alert is firing"] if state.is_in_alert else facts)
 
 

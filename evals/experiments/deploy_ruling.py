@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from coalmine.core.words import MOST_NAMED, format_count, quote
+from coalmine.core.words import format_count, name_some
 from coalmine.evals.gate.pass_counts import (
     FEWEST_TRIALS,
     PassCount,
@@ -111,7 +111,7 @@ class DeployTest:
             return self._describe_suite("ok", end=remark)
         ungraded = [task_id for task_id in self._unseen if self._tries[task_id] >= TRIES_TO_GRADE]
         if ungraded and not tries_left:
-            return self._describe_suite("unmeasured", f"{_name_some(ungraded)} could not be graded; ")
+            return self._describe_suite("unmeasured", f"{name_some(ungraded)} could not be graded; ")
         if not stopped_by and (has_untried or self._runs_left > 0):
             return self._describe_suite("pending")
         lack = stopped_by or f"{len(self._outcomes)} runs left it unclear"
@@ -147,7 +147,7 @@ class DeployTest:
     def _describe_broken(self, broken: Sequence[str]) -> Ruling:
         passed, n = map(sum, zip(*(self._before[task_id] for task_id in broken), strict=True))
         runs = sum(self._all[task_id].n for task_id in broken)
-        reason = f"{_name_some(broken)} failed all {runs} runs, and had passed {passed:,} of {n:,} before"
+        reason = f"{name_some(broken)} failed all {runs} runs, and had passed {passed:,} of {n:,} before"
         return Ruling("regression", reason, broken, passed / n, 0.0, runs)
 
     def _describe_suite(self, verdict: DeployVerdict, start: str = "", end: str = "") -> Ruling:
@@ -161,11 +161,6 @@ class DeployTest:
         passed, usual = sum(now.passed for now in self._planned.values()), sum(expected.values())
         figures = f"{passed} of {format_count(n, 'run')} passed, where the baseline expects {usual:.0f}"
         return Ruling(verdict, start + figures + end, worse, usual / n, passed / n, n)
-
-
-def _name_some(task_ids: Sequence[str]) -> str:
-    more = f" and {len(task_ids) - MOST_NAMED} more" if len(task_ids) > MOST_NAMED else ""
-    return ", ".join(map(quote, task_ids[:MOST_NAMED])) + more
 
 
 def _find_rate(passes: PassCount) -> float:

@@ -10,7 +10,7 @@ from coalmine.alerts.drift.anchor_watch import METRIC, AnchorWatch, AnchorWatchS
 from coalmine.alerts.watch import spread_over_year
 from coalmine.core.errors import InputError
 from coalmine.core.grade import JUDGE, Grade
-from coalmine.core.words import MOST_NAMED, format_time, quote
+from coalmine.core.words import format_time, name_some, quote
 from coalmine.evals.judge.calibration import Calibration, calibrate
 from coalmine.monitor import budget
 from coalmine.monitor.config import JudgeConfig
@@ -225,8 +225,7 @@ def _report_drift(
     if before and before.value is not None and after.value is not None:
         details.append(f"Agreement with people went from {before.value:.0%} to {after.value:.0%} (n={after.n}).")
     if flipped:
-        more = f" and {len(flipped) - MOST_NAMED:,} more" if len(flipped) > MOST_NAMED else ""
-        details.append(f"Anchors: {', '.join(quote(anchor.id) for anchor in flipped[:MOST_NAMED])}{more}")
+        details.append(f"Anchors: {name_some([anchor.id for anchor in flipped])}")
         example = flipped[0]
         verb = "fails" if example.key in drift.now_fail else "passes"
         details.append(f"For example, it now {verb} {quote(example.id)}: {quote(example.reason)}")

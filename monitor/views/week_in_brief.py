@@ -6,7 +6,7 @@ from datetime import datetime
 
 from coalmine.alerts.message import Message
 from coalmine.core.metrics import find_metric
-from coalmine.core.words import MOST_NAMED, format_count, format_dollars, format_time, quote
+from coalmine.core.words import format_count, format_dollars, format_time, name_some, quote
 from coalmine.evals.failures.listing import choose_grown
 from coalmine.evals.stats.compare import Difference
 from coalmine.monitor.notify.delivery import enqueue
@@ -43,9 +43,8 @@ def summarise_week(seen: Week, write_time: Callable[[datetime], str] = format_ti
     """Yield the lines of the weekly report's message. Its times are in UTC unless `write_time` says otherwise."""
     for each in seen.sources:
         yield f"{each.view.agent} {each.view.source}: {describe_changes(each)}"
-        if failing := [quote(case.case_key or "(none)") for case in each.newly_failing]:
-            more = f" and {len(failing) - MOST_NAMED:,} more" if len(failing) > MOST_NAMED else ""
-            yield f"Newly failing in {each.view.agent} {each.view.source}: {', '.join(failing[:MOST_NAMED])}{more}."
+        if failing := [case.case_key or "(none)" for case in each.newly_failing]:
+            yield f"Newly failing in {each.view.agent} {each.view.source}: {name_some(failing)}."
         yield from _describe_failures(each)
     yield from (f"{agent}: no runs in either week." for agent in seen.without_runs)
     yield _describe_pages(seen)
