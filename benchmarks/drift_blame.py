@@ -41,8 +41,8 @@ class Team(Installation):
         self.seen.append(SeenRound(readings.at, readings.at, len(results), 0, results, versions))
         return super().observe(stream, readings)
 
-    def find_suspect(self, suite):
-        """Return the commit that the page for this drop blames, if any."""
+    def explain(self, suite):
+        """Return the explanation in the page for this drop, if there is a page."""
         began = len(self.seen)
         rounds, change = self.until(suite, "fired", "pass_rate")
         if change is None:
@@ -50,7 +50,7 @@ class Team(Installation):
         seen = self.seen[: began + rounds]
         seen = seen[max(sum(each.first_at < change.onset_at for each in seen) - LOOKBACK, 0) :]
         times = {"onset_at": change.onset_at, "fired_at": seen[-1].last_at}
-        return find_likeliest_cause(Scene(metric="pass_rate", rounds=seen, source="canary", **times)).suspect
+        return find_likeliest_cause(Scene(metric="pass_rate", rounds=seen, source="canary", **times))
 
 
 class History(list):
@@ -59,7 +59,7 @@ class History(list):
 
 
 def main(drops, deploys):
-    counts = defaultdict(Counter)
+    counts, pairs = defaultdict(Counter), defaultdict(Counter)
     for number in range(drops):
         if number % DROPS_A_HISTORY == 0:
             team = Team([number, 9], deploys)
@@ -71,12 +71,16 @@ def main(drops, deploys):
                 if is_commit:
                     broken.deploy()
                 culprit = broken.version if is_commit else None
-                if suspect := broken.find_suspect(DROPS[size][0]):
-                    counts[size]["right" if suspect == culprit else "another" if is_commit else "innocent"] += 1
-    print_row("Drop", "Bad commits named", "Another named", "Named with no visible cause", "Named ones that are right")
+                why = broken.explain(DROPS[size][0])
+                if why and why.suspect:
+                    counts[size]["right" if why.suspect == culprit else "another" if is_commit else "innocent"] += 1
+                elif why and why.cause == "commit":
+                    pairs[size][bool(culprit) and culprit in why.headline] += 1
+    named = ("Bad commits named", "Another named", "Named with no visible cause", "Named ones that are right")
+    print_row("Drop", *named, "Pairs that hold the culprit")
     for size, it in counts.items():
         shares = (f"{it[kind]} of {drops}" for kind in ("right", "another", "innocent"))
-        print_row(size, *shares, f"{it['right'] / it.total():.0%}")
+        print_row(size, *shares, f"{it['right'] / it.total():.0%}", f"{pairs[size][True]} of {pairs[size].total()}")
 
 
 if __name__ == "__main__":

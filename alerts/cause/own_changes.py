@@ -5,6 +5,7 @@ Teams deploy many times a day, so one is always near. It is blamed only if it fi
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from math import sqrt
 from typing import NamedTuple, TypeVar
 from urllib.parse import quote
@@ -21,6 +22,7 @@ from .timing import Timing
 RISKY_EVERY, MOST_PRIOR_ODDS = 24, 3.0
 LAGGING = 0.06  # the chance that a change takes one round more to show
 BLAMED_FROM = 0.7  # a change has to be over twice as likely as all other changes and unseen causes together
+EITHER_FROM = 0.8  # the same for two changes together, where the onset cannot tell them apart
 WORSE_BY = 3.5  # standard errors, for a version against those that were live beside it
 
 T = TypeVar("T")
@@ -40,6 +42,19 @@ def find_own_change_clues(scene: Scene, timing: Timing) -> Iterator[Clue]:
     if worse := _find_worse_version(scene, timing):
         yield worse
         return
+    clues = sorted(_weigh_arrivals(scene, timing), key=lambda clue: clue.fit, reverse=True)
+    if len(clues) > 1 and clues[0].fit < BLAMED_FROM and clues[0].fit + clues[1].fit >= EITHER_FROM:
+        yield _join(*clues[:2])
+        clues = clues[2:]
+    elif clues and clues[0].fit >= BLAMED_FROM:
+        yield clues.pop(0)
+    elif not any(is_close(timing, clue.rounds) for clue in clues) and _has_versions(scene):
+        yield Clue("commit", Weight.CLEARS, "no new commit or release ran near the onset")
+    yield from (replace(clue, weight=Weight.HINT) for clue in clues if is_close(timing, clue.rounds))
+
+
+def _weigh_arrivals(scene: Scene, timing: Timing) -> Iterator[Clue]:
+    """Yield the clue that would blame each change of ours. Its fit is the chance that this change began the drop."""
     arrivals = _list_arrivals(scene)
     spacing = sum(timing.spans) / max(sum(each.rounds.start < len(timing.odds) for each in arrivals), 1)
     prior = max(spacing, min(RISKY_EVERY, MOST_PRIOR_ODDS * spacing))
@@ -48,21 +63,22 @@ def find_own_change_clues(scene: Scene, timing: Timing) -> Iterator[Clue]:
         prior * LAGGING * LAG * timing.measure_chance(range(it.rounds.stop, it.rounds.stop + LAG)) for it in arrivals
     ]
     total = 1 + sum(at_once) + sum(lagging)
-    is_any_near = False
     for arrival, own, late in zip(arrivals, at_once, lagging, strict=True):
-        chance = (own + late) / total
-        if chance >= BLAMED_FROM:
-            weight = Weight.COMMIT_AT_ONSET if own >= late else Weight.COMMIT_NEARBY
-        elif is_close(timing, arrival.rounds):
-            weight = Weight.HINT
-        else:
-            continue
-        is_any_near = True
+        weight = Weight.COMMIT_AT_ONSET if own >= late else Weight.COMMIT_NEARBY
         when = format_time(scene.rounds[arrival.rounds.start].first_at)
         words = f"{arrival.words} first ran at {when}, {describe_distance(timing, arrival.rounds)}"
-        yield Clue("commit", weight, words, arrival.rounds, chance, arrival.url, arrival.name)
-    if not is_any_near and any(any(version) for each in scene.rounds for version in each.versions):
-        yield Clue("commit", Weight.CLEARS, "no new commit or release ran near the onset")
+        yield Clue("commit", weight, words, arrival.rounds, (own + late) / total, arrival.url, arrival.name)
+
+
+def _join(one: Clue, other: Clue) -> Clue:
+    """Return the clue that it was one of two changes. It has no suspect, since neither is sure enough to revert."""
+    rounds = range(min(one.rounds.start, other.rounds.start), max(one.rounds.stop, other.rounds.stop))
+    words = f"one of two fits the onset: {one.words}; {other.words}"
+    return Clue("commit", max(one.weight, other.weight), words, rounds, one.fit + other.fit)
+
+
+def _has_versions(scene: Scene) -> bool:
+    return any(any(version) for each in scene.rounds for version in each.versions)
 
 
 def _list_arrivals(scene: Scene) -> list[OwnChange]:

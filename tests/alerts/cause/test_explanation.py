@@ -188,9 +188,16 @@ def test_a_near_miss_among_many_commits_is_not_called_nothing():
     assert "near the onset, but that may be chance" in find_likeliest_cause(scene([3, 15, 27, ONSET - 1])).headline
 
 
-def test_neither_of_two_commits_that_fit_about_as_well_is_blamed():
-    seen = scene([ONSET - 1, ONSET])
+def between_two_commits(seen):
     seen.rounds[ONSET - 1].results = {"case-9": (1, 1.0)}  # none of the cases that broke ran on the first commit
-    explanation = find_likeliest_cause(seen)
-    assert explanation.cause == "unknown"
-    assert sum(each.startswith((f"commit c{ONSET - 1}", f"commit c{ONSET}")) for each in explanation.candidates) == 2
+    return find_likeliest_cause(seen)
+
+
+def test_two_commits_that_fit_about_as_well_are_the_cause_but_neither_is_the_suspect():
+    explanation = between_two_commits(scene([ONSET - 1, ONSET]))
+    assert (explanation.cause, explanation.suspect) == ("commit", None)
+    assert all(f"commit c{each} first ran" in explanation.headline for each in (ONSET - 1, ONSET))
+
+
+def test_two_commits_at_the_onset_do_not_leave_the_blame_to_the_traffic():
+    assert between_two_commits(traffic([ONSET - 1, ONSET])).cause == "unknown"
