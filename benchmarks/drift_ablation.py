@@ -114,6 +114,11 @@ def have_long_bad_sessions(tick):
     return [Crowd(fails=0.02, turns=5), *[bad] * (tick % (10 * DAY) >= 10 * DAY - 3)]
 
 
+def deploy_early(agent):
+    agent.version = "second" if agent.ticks >= 6 else "first"
+    return HEALTHY
+
+
 def break_cheaply(agent):
     """For a day, half of the runs fail, and cost is halved. The true page for that is not counted."""
     agent.changes = [each for each in agent.changes if each[1].metric == "cost"]
@@ -187,6 +192,12 @@ ROWS = [
         time_drop_with_commit(DROPS["8 points"][0], 6),
     ),
     (
+        "The price of that",
+        [(learning, "AGE_AFTER_NEWS", 1.0)],
+        "The first day of 200 installations, with a harmless commit after 6 rounds",
+        count_pages(deploy_early, DAY, lives=20),
+    ),
+    (
         "Magnifying steady amounts",
         [(baseline, "MOST_ZOOM", 1.0)],
         "A steady cost rises by 30%",
@@ -213,7 +224,7 @@ ROWS = [
     ),
     (
         "Sharing out suspicion",
-        [(gauges, "rank_shares", lambda shares, pages: 1 + 0 * shares)],
+        [(gauges, "compare_shares", lambda shares, pages: 1 + 0 * shares)],
         "A healthy agent with 20 tools is suspect",
         measure_suspicion,
     ),
@@ -256,7 +267,7 @@ ROWS = [
     ),
     (
         "Taking clumping from cost",
-        [(each, "find_clumping", keep_own_clumping) for each in (margins, detector)],
+        [(margins, "find_clumping", keep_own_clumping)],
         "Every ten days a long session goes badly, for four weeks",
         count_traffic_pages(have_long_bad_sessions, 4, "pass_rate", "cost"),
     ),

@@ -14,15 +14,15 @@ from .arrays import BETTER, WORSE, Array, Axes, Mask, arrange, divide, name_arra
 from .baseline import Baseline, average_values, estimate_baseline, tilt
 from .conclusions import Conclusions
 from .gauges import KeyTally, Panel, list_gauges
-from .margins import Margins, Moment, choose_margins, find_clumping
+from .margins import Margins, Moment, choose_margins
 from .memory import DetectorState, Memory
 
 WARM = 20  # results of a key, after which it no longer counts as learning
 EARLY = 3  # a case is watched from here on, within wide limits, so that a large drop is not learned as normal
-# The evidence that is worth a re-run, in the gauge with the most false pages. A healthy one has this much in under 1%
-# of its rounds. Other gauges need more in proportion, or an agent with many tools would always be under suspicion.
+# The evidence that is worth a re-run, in the gauge with the largest share of the false pages. A healthy one has this
+# much in under 1% of its rounds. Others need more in proportion, or an agent with many tools would always be suspect.
 SUSPICION = 100.0
-SOLO_BOOST = 1 / bank.SOLO_WEIGHT  # of one key's evidence, so that a steady case's second failure gets a re-run
+SOLO_BOOST = 1 / bank.SOLO_WEIGHT  # the bets on one key start small, so their evidence is worth a re-run sooner
 NOTICES_PER_PAGE = 2.0  # the false notices of behaviour that are allowed for each false page
 REMEMBERED_ROUNDS = 500  # an onset is put no further back
 KEPT_OF_FIRST_SWING = 0.04  # traffic's first weekend passes for a swing, so the second week soon overrules the first
@@ -72,6 +72,7 @@ class Detector:
     def update(self, batch: Batch, allowance: float) -> list[Change]:
         """Take a round, and return the changes that it shows. `allowance` is the false pages that it may cost."""
         self._make_room(batch)
+        self._was_bet_on[:] = False
         if not (self._panel.gauges and len(batch.keys)):
             return []
         memory, panel = self._memory, self._panel
@@ -114,6 +115,7 @@ class Detector:
         state, gauges = self._state, [gauge.name for gauge in self._panel.gauges]
         self._memory = arrange(Memory, Axes(gauges, keys), arrays, Axes(state.gauges, state.keys))
         state.gauges, state.keys = gauges, list(keys)
+        self._was_bet_on = np.zeros((len(gauges), len(keys)), bool)  # in the last round
         self._conclusions = Conclusions(self._memory, self._panel, state)
 
     def _tally(self, batch: Batch) -> KeyTally:
@@ -158,6 +160,7 @@ class Detector:
         results = watched.mirror().magnify(limits, np.where(panel.is_typical, baseline.compute_zoom(limits), 1))
         factors = bank.compute_factors(results, terms, memory.solo_bets)
         betting = (watched.count > 0) & (limits < bank.HOPELESS)
+        self._was_bet_on = betting[WORSE]
         bank.settle(memory.suite_bets, memory.solo_bets, factors, betting, opening, margins.most_gain)
         memory.blips[:] = (memory.blips + 1) * factors.is_blip[WORSE]
         memory.is_patient[:] = margins.is_patient
@@ -176,8 +179,8 @@ class Detector:
             kept = np.minimum(2 * thresholds / np.maximum(evidence, 1), 1)
             memory.suite_bets *= kept
             memory.solo_bets *= kept
-        telling = np.minimum(SUSPICION / panel.standing, thresholds / 4)  # a slow schedule has low thresholds
-        memory.suspicion[:] = evidence / telling
+        enough = np.minimum(SUSPICION / panel.relative_shares, thresholds / 4)  # a slow schedule has low thresholds
+        memory.suspicion[:] = evidence / enough
         return evidence
 
     def accept(self, metric: str, since: datetime | None = None, until: datetime | None = None) -> None:
@@ -221,11 +224,13 @@ class Detector:
     def doubt(self) -> float:
         """The most evidence that a re-run could settle, as a share of what makes a metric suspicious.
 
-        After a very bad round a re-run would fall in the same blip, so the detector waits for the next round.
+        Evidence against a single key counts for more, while that key has results. After a very bad round a re-run would
+        fall in the same blip, so the detector waits for the next round.
         """
         memory = self._memory
         flapping = memory.suite_bets.evidence[bank.FLAPPING]
-        alone = memory.solo_bets.evidence.sum(axis=0).max(axis=-1, keepdims=True, initial=0) * SOLO_BOOST
+        by_key = memory.solo_bets.evidence.sum(axis=0) * self._was_bet_on
+        alone = SOLO_BOOST * by_key.max(axis=-1, keepdims=True, initial=0)
         total = bank.sum_evidence(memory.suite_bets, memory.solo_bets)
         doubt = memory.suspicion * divide(np.maximum(total - flapping, alone), total)
         is_open = self._panel.pages & (memory.is_patient == 0)
@@ -260,7 +265,7 @@ class Detector:
         """Return how many of a metric's results say as much as one independent result. Canaries' are taken as such."""
         if not self._is_traffic:
             return 1.0
-        clumping = find_clumping(self._memory, self._panel, is_traffic=True)
+        clumping = self._memory.variation.estimate_clumping(has_long_tail=np.True_)
         return float(clumping[self._panel.find_rows(metric)].max(initial=1))
 
     def get_baseline(self, metric: str) -> float | None:

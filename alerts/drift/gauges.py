@@ -101,7 +101,7 @@ class Panel:
         self.same_metric = np.array([[one.name == other.name for other in metrics] for one in metrics], float)
         self.steadiest_rows = [self.find_rows(metric.name)[0] for metric in metrics]  # the first gauge on its metric
         self.shares = tabulate(share_out(metrics))
-        self.standing = rank_shares(self.shares, self.pages)
+        self.relative_shares = compare_shares(self.shares, self.pages)
         self._is_flipped = tabulate([not metric.lower_is_better for metric in metrics]) > 0
 
     def find_rows(self, metric: str) -> list[int]:
@@ -151,6 +151,6 @@ def share_out(metrics: Sequence[Metric]) -> list[float]:
     return [weight / totals[metric.is_behaviour] for metric, weight in zip(metrics, weights, strict=True)]
 
 
-def rank_shares(shares: Array, pages: Mask) -> Array:
+def compare_shares(shares: Array, pages: Mask) -> Array:
     """Return each gauge's share of the false pages against the largest. A gauge that never pages gets 1."""
     return np.where(pages, divide(shares, shares[pages].max(initial=0)), 1)

@@ -12,10 +12,10 @@ from .gauges import KeyTally, Panel
 from .margins import Margins, Moment
 from .memory import Memory
 
-# The evidence that holds results back from a baseline that is empty. Each round in it adds 1, up to the second figure,
-# which a healthy gauge has in under 1% of its rounds.
-FIRST_DOUBT, LAST_DOUBT = 2.0, 100.0
-AGE_AFTER_NEWS = 0.25  # what a round adds after a rare change, when a bad round is likelier to begin a drop
+# The evidence that holds results back from a baseline that is empty. Each round of its age adds 1, up to what a
+# healthy gauge has in under 1% of its rounds.
+FIRST_DOUBT, MOST_DOUBT = 2.0, 100.0
+AGE_AFTER_NEWS = 0.25  # the share of that age that counts after a rare change, which may well have brought a drop
 LONGEST_WAIT = 5  # times a young baseline's own results; by then a real drop has paged, so it was only lucky
 STREAK = 5.0  # what a key's boldest bet has multiplied by, for its results to wait; one good result undoes tenfold
 MOST_STREAKS = 3  # keys; a large suite always has some, and to hold back all their failures would flatter its baseline
@@ -62,7 +62,7 @@ def _find_evidence_to_hold(lesson: Lesson, usual_count: Array) -> Array:
     """
     each_key = np.maximum(divide(sum_keys(lesson.results.count), sum_keys(lesson.results.count > 0)), 1)
     rounds = usual_count / each_key / np.minimum(lesson.margins.clumping, each_key)  # clumps slow the evidence too
-    return np.minimum(FIRST_DOUBT + rounds * (AGE_AFTER_NEWS if lesson.moment.follows_news else 1), LAST_DOUBT)
+    return np.minimum(FIRST_DOUBT + rounds * (AGE_AFTER_NEWS if lesson.moment.follows_news else 1), MOST_DOUBT)
 
 
 def _find_usual_count(learned: Array, results: Array) -> Array:

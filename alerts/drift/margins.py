@@ -40,7 +40,7 @@ class Margins(NamedTuple):
 
 
 def find_clumping(memory: Memory, panel: Panel, *, is_traffic: bool) -> Array:
-    """Return each gauge's clumping. Traffic's rates have at least that of its amounts, up to that of sessions.
+    """Return each gauge's clumping. Traffic's rates have at least that of its cost or tokens, up to a session's.
 
     Sessions that go badly are rare, so a rate may hide them for weeks. The size of runs shows sessions in every round.
     """

@@ -361,3 +361,14 @@ def test_a_young_baseline_does_not_learn_a_doubtful_round_that_follows_a_rare_co
         return agent.watches["canary"].detector.get_baseline("pass_rate")
 
     assert (learn_after("first"), learn_after("second")) == pytest.approx((1 - 10 / 100, 1 - 5 / 80))
+
+
+def test_a_case_that_failed_twice_and_then_has_no_result_is_not_run_again_for_ever():
+    agent, keys = Installation(1, protect=["pass_rate"]), [f"case-{number}" for number in range(30)]
+
+    def asks_for_a_rerun(first_case):
+        values, agent.ticks = {"pass_rate": np.array([first_case] + [1.0] * 29)}, agent.ticks + 1
+        return bool(agent.observe("canary", RoundValues(START + agent.ticks * TICK, keys, values)).rerun)
+
+    assert not any(asks_for_a_rerun(1.0) for _ in range(DAY + DAY // 2))
+    assert [asks_for_a_rerun(each) for each in (0.0, 0.0, np.nan, np.nan)] == [False, True, False, False]

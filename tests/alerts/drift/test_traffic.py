@@ -124,8 +124,8 @@ def test_an_agent_with_many_healthy_tools_is_seldom_under_suspicion():
     assert suspicious < 0.03 * 4 * DAY
 
 
-@pytest.mark.parametrize(("turns", "clumping"), [(1, 1), (5, 3)])
-def test_sessions_that_show_in_the_cost_make_failures_count_for_less_before_any_has_failed(turns, clumping):
-    agent = Installation(7, ["traffic"], behaviour=False)
-    serve(agent, steadily(Crowd(fails=0.0, turns=turns)), 4 * DAY)
-    assert agent.watches["traffic"].detector.get_clumping("pass_rate") == pytest.approx(clumping, abs=0.3)
+@pytest.mark.parametrize(("turns", "pages"), [(1, True), (5, False)])
+def test_a_bad_hour_is_taken_for_one_session_only_where_the_cost_shows_sessions(turns, pages):
+    agent, usual = Installation(7, ["traffic"], protect=["pass_rate", "cost"]), Crowd(fails=0.01, turns=turns)
+    serve(agent, steadily(usual), 9 * DAY)
+    assert bool(serve(agent, steadily(usual, Crowd(8 * DAY, 0.6, follows_the_day=False)), 3)) == pages
