@@ -340,7 +340,7 @@ class Watch:
         if doubt >= 1 or limit_kept or outage_over:
             return everything
         few: dict[str, None] = {}
-        for name in sorted(self.detector.firing):
+        for name in sorted(self.detector.firing - self.detector.flapping):
             progress, keys = self.detector.get_recovery(name)
             if keys and len(keys) <= len(set(everything)) / 3 and progress >= HOPEFUL_FOR_FEW:
                 few |= dict.fromkeys(key for key in keys if key in everything)

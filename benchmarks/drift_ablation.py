@@ -9,6 +9,7 @@ import argparse
 from contextlib import ExitStack
 from dataclasses import replace
 from datetime import timedelta
+from itertools import product
 from unittest.mock import patch
 
 import numpy as np
@@ -18,7 +19,18 @@ from simulated_agent import DAY, PASS_RATES, WEEK, Installation, Suite
 from simulated_traffic import HABITS, USUAL, Crowd, serve, steadily
 
 from coalmine.alerts import parties, watch
-from coalmine.alerts.drift import bank, baseline, conclusions, detector, gauges, learning, margins, rhythm, variation
+from coalmine.alerts.drift import (
+    bank,
+    baseline,
+    conclusions,
+    detector,
+    gauges,
+    learning,
+    margins,
+    recovery,
+    rhythm,
+    variation,
+)
 from coalmine.monitor.config import AgentConfig
 
 FORKS = 8  # simulations of a drop that share one healthy history
@@ -63,6 +75,14 @@ def count_pages(scenario, ticks, lives=1, metric="pass_rate"):
         return agent
 
     return lambda seeds: f"{count_alerts(map(live, range(seeds * lives)), 'fired')} false pages"
+
+
+def count_flapping_pages(seeds):
+    """Return the pages for one fault that lasts two days, in which every fourth round fails."""
+    agents = [Installation([seed, 16], protect=["pass_rate"]) for seed in range(seeds)]
+    for agent, tick in product(agents, range(4 * DAY)):
+        agent.tick(DOWN if tick >= 2 * DAY and tick % 4 == 0 else HEALTHY)
+    return f"{count_alerts(agents, 'fired', 'worsened') / seeds:.1f} pages"
 
 
 def count_traffic_pages(habit, weeks, *metrics):
@@ -159,6 +179,12 @@ ROWS = [
         drop_bets("flapping"),
         "One round in four fails",
         time_drop(lambda tick: DOWN if tick % 4 == 1 else HEALTHY),
+    ),
+    (
+        "Waiting for calm after flapping",
+        [(recovery, "CALM_SECONDS", 1)],
+        "That goes on for two days",
+        count_flapping_pages,
     ),
     (
         "Bets on one case",

@@ -150,6 +150,11 @@ def sum_evidence(suite: SuiteBets, solo: SoloBets) -> Array:
     return np.asarray(suite.evidence.sum(axis=0) + sum_keys(solo.evidence.sum(axis=0)))
 
 
+def measure_flapping(suite: SuiteBets, solo: SoloBets) -> Array:
+    """Return the share of the evidence that the bet on flapping holds, by direction and gauge."""
+    return divide(suite.evidence[FLAPPING], sum_evidence(suite, solo))
+
+
 def measure_streaks(solo: SoloBets, keys: Array) -> Array:
     """Return what the boldest bet that each key is worse has gained, beyond the weight that was put into it."""
     evidence = solo.evidence[-1, WORSE]

@@ -89,6 +89,7 @@ class Conclusions:
         if (depth := int(memory.depth[row, 0])) < recovery.DEEPEST:
             fall = falls[depth, row]
             fall.fired_at[:] = at.timestamp()
+            fall.flaps[:] = bank.measure_flapping(memory.suite_bets, memory.solo_bets)[WORSE, row] > 0.5
             fall.limit[:] = recovery.relax(damage, self._panel.gauges[row].metric.min_change)
             # If the damage comes in rare huge values, a calm hour is no sign of recovery.
             fall.dispersion[:] = max(damage.dispersion, measure_dispersion(held).item() * (held.count > 1).any())
@@ -139,7 +140,7 @@ class Conclusions:
         if self._panel.gauges[row].scale == "typical" and not USEFUL_BADNESS[0] < badness < USEFUL_BADNESS[1]:
             self._memory.forget(self._list_siblings(row), list(range(len(learned.count))))
 
-    def follow_recoveries(self, at: datetime, results: KeyTally) -> list[Change]:
+    def follow_recoveries(self, at: datetime, results: KeyTally, elapsed: float) -> list[Change]:
         """Add a round to every open fall, and close those that are over."""
         memory, changes = self._memory, []
         for level, row, _ in np.argwhere(memory.falls.fired_at)[::-1]:  # closing a fall moves the later ones down
@@ -147,7 +148,7 @@ class Conclusions:
             clumping = memory.variation.estimate_clumping(has_long_tail=~self._panel.is_amount)
             trough = float(memory.usual_shift[BETTER, row, 0])
             own = results[row] * (memory.falls.normal_count[level + 1 :, row].sum(axis=0) == 0)  # not a later fall's
-            if recovery.advance(fall, own, float(clumping[row, 0]), trough):
+            if recovery.advance(fall, own, float(clumping[row, 0]), trough, elapsed):
                 changes += self._close_fall(at, int(row), int(level))
         return changes
 

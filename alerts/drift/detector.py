@@ -77,7 +77,7 @@ class Detector:
             return []
         memory, panel = self._memory, self._panel
         results, moment = self._tally(batch), self._advance_clock(batch)
-        changes = self._conclusions.follow_recoveries(batch.at, results)
+        changes = self._conclusions.follow_recoveries(batch.at, results, moment.elapsed)
         if batch.partial:
             return changes
 
@@ -174,6 +174,8 @@ class Detector:
         if is_void.any():
             for bets in (memory.suite_bets, memory.solo_bets):
                 bets.clear((slice(None), BETTER, is_void[:, 0]))
+        if memory.flaps.any():  # its bad rounds keep coming, and are no further fall
+            memory.suite_bets.clear((bank.FLAPPING, WORSE, memory.flaps[:, 0]))
         evidence = bank.sum_evidence(memory.suite_bets, memory.solo_bets)
         if (evidence[BETTER] > 2 * thresholds).any():  # an improvement may wait for weeks, and must then fade quickly
             kept = np.minimum(2 * thresholds / np.maximum(evidence, 1), 1)
@@ -216,6 +218,11 @@ class Detector:
         return self._name_metrics(self._memory.depth > 0)
 
     @property
+    def flapping(self) -> set[str]:
+        """The firing metrics whose bad rounds came and went. Only time can show that they have recovered."""
+        return self._name_metrics(self._memory.flaps)
+
+    @property
     def suspicious(self) -> set[str]:
         """The metrics that look worse than their baseline, but not yet beyond doubt."""
         return self._name_metrics((self._memory.suspicion[WORSE] >= 1) | (self._memory.blips > 0))
@@ -228,11 +235,10 @@ class Detector:
         fall in the same blip, so the detector waits for the next round.
         """
         memory = self._memory
-        flapping = memory.suite_bets.evidence[bank.FLAPPING]
+        bets = memory.suite_bets, memory.solo_bets
         by_key = memory.solo_bets.evidence.sum(axis=0) * self._was_bet_on
-        alone = SOLO_BOOST * by_key.max(axis=-1, keepdims=True, initial=0)
-        total = bank.sum_evidence(memory.suite_bets, memory.solo_bets)
-        doubt = memory.suspicion * divide(np.maximum(total - flapping, alone), total)
+        alone = divide(by_key.max(axis=-1, keepdims=True, initial=0), bank.sum_evidence(*bets))
+        doubt = memory.suspicion * np.maximum(1 - bank.measure_flapping(*bets), SOLO_BOOST * alone)
         is_open = self._panel.pages & (memory.is_patient == 0)
         return 0.0 if self.blips else float((doubt[WORSE] * is_open).max(initial=0))
 

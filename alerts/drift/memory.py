@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from .arrays import EITHER, Array, part, per_gauge
+from .arrays import EITHER, Array, Mask, part, per_gauge
 from .bank import SoloBets, SuiteBets
 from .gauges import KeyTally, Reference
 from .recovery import DEEPEST, Fall
@@ -44,6 +44,11 @@ class Memory:
     def depth(self) -> Array:
         """The number of each gauge's open falls."""
         return np.asarray((self.falls.fired_at > 0).sum(axis=0))
+
+    @property
+    def flaps(self) -> Mask:
+        """Whether a gauge has an open fall whose bad rounds came and went."""
+        return np.asarray(self.falls.flaps.any(axis=0))
 
     def clear_evidence(self, row: int, direction: int | slice = EITHER) -> None:
         """Close a gauge's bets in one direction or in both, and drop the results that waited on them."""

@@ -286,6 +286,18 @@ def test_an_agent_that_crashes_in_one_round_of_four_pages(agent):
     assert agent.calls <= 1.05 * 30 * agent.ticks
 
 
+@pytest.mark.parametrize("every", [4, 8])
+def test_an_agent_that_keeps_flapping_has_one_alert_until_it_has_been_calm_for_six_hours(agent, every):
+    changes = []
+    for _ in range(DAY // every):
+        changes += agent.run(HEALTHY, every - 1) + agent.run(Suite(0 * PASS_RATES), 1)
+    assert kinds(changes) == [("fired", "pass_rate")]
+    agent.restart()
+    calls = agent.calls
+    assert (agent.run(HEALTHY, 23), agent.calls - calls) == ([], 23 * 30)  # re-runs could not show that it is over
+    assert kinds(agent.run(HEALTHY, 3)) == [("resolved", "pass_rate")]
+
+
 def test_a_terrible_round_is_suspicious_at_once(agent):
     agent.run(HEALTHY.thinned(0.55), 1)
     assert "pass_rate" in agent.watches["canary"].detector.suspicious
