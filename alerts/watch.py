@@ -274,7 +274,9 @@ class Watch:
             metric = "errors" if outage is state.crashing else "pass_rate"
             clumping = self.detector.get_clumping(metric) if bad_runs else 1  # a round with no bad run fires nothing
             chance = max((allowance / 2) ** clumping, sys.float_info.min)
-            if outage.update(round.at.timestamp(), bad_runs, runs, chance) == "fired" and not state.outage:
+            is_flapping = bool(bad_runs) and not self.detector.flapping.isdisjoint(("pass_rate", "errors", "timeouts"))
+            event = outage.update(round.at.timestamp(), bad_runs, runs, chance, is_flapping=is_flapping)
+            if event == "fired" and not state.outage:
                 mostly = "timeouts" if np.nansum(timeouts) > np.nansum(errors) else "errors"
                 state.outage = mostly if outage is state.crashing or state.crashing.down else "pass_rate"
                 shown = state.crashing if state.crashing.down else outage

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 NEARLY_ALL, HALF = 0.9, 0.5
 LONGEST_STREAK = 8
+FEWEST_WHILE_FLAPPING = 5  # rounds; shorter runs of bad ones are part of the fault that has paged already
 FEWEST_TO_RESOLVE = 3
 # Hung runs are reported last, so a round that is much smaller than the outage's may only lack them.
 ROUNDS_WORTH_TO_RESOLVE = 1.5
@@ -42,7 +43,9 @@ class Outage:
         """How unlikely the latest bad rounds are, as minus the log of a chance."""
         return self._measure_surprise(self.usual)
 
-    def update(self, time: float, bad: float, runs: float, allowance: float) -> Literal["fired", "resolved"] | None:
+    def update(
+        self, time: float, bad: float, runs: float, allowance: float, *, is_flapping: bool = False
+    ) -> Literal["fired", "resolved"] | None:
         """Take a round's counts, and say whether the outage fired or resolved with it.
 
         After "fired", `streak` holds the outage's rounds until the next call.
@@ -71,7 +74,8 @@ class Outage:
             self.bad += oldest.bad
             self.runs += oldest.runs
         nearly_all = len(self.streak) >= 2 and all(each.bad >= NEARLY_ALL * each.runs for each in self.streak[-2:])
-        if (nearly_all or len(self.streak) >= 3) and self._measure_surprise(usual) >= -math.log(allowance):
+        fewest = FEWEST_WHILE_FLAPPING if is_flapping else 2 if nearly_all else 3
+        if len(self.streak) >= fewest and self._measure_surprise(usual) >= -math.log(allowance):
             self.firing = True
             return "fired"
         return None

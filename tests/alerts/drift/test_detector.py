@@ -298,6 +298,15 @@ def test_an_agent_that_keeps_flapping_has_one_alert_until_it_has_been_calm_for_s
     assert kinds(agent.run(HEALTHY, 3)) == [("resolved", "pass_rate")]
 
 
+def test_while_an_agent_flaps_only_a_lasting_outage_pages_again(agent):
+    down = Suite(0 * PASS_RATES, errors=1)
+    for _ in range(8):
+        agent.run(down, 1)
+        agent.run(HEALTHY, 3)
+    assert agent.run(down, 2) + agent.run(HEALTHY, 6) == []
+    assert [change.kind for change in agent.run(down, 5) if change.rule == "outage"] == ["fired"]
+
+
 def test_a_terrible_round_is_suspicious_at_once(agent):
     agent.run(HEALTHY.thinned(0.55), 1)
     assert "pass_rate" in agent.watches["canary"].detector.suspicious
