@@ -114,7 +114,7 @@ def test_the_gauges_share_one_allowance_however_many_there_are(tools):
 def test_the_rules_of_a_watch_share_its_allowance(monkeypatch):
     given = []
     monkeypatch.setattr(Detector, "update", lambda _, batch, allowance: given.append(allowance) or [])
-    monkeypatch.setattr(Outage, "update", lambda *arguments: given.append(arguments[-1]))
+    monkeypatch.setattr(Outage, "update", lambda *arguments, **_: given.append(arguments[-1]))
     monkeypatch.setattr(Rollouts, "observe", lambda *arguments: given.append(arguments[-1]) or [])
     agent = Installation(0, ["traffic"])
     agent.observe("traffic", RoundValues(START, [""], {}))
